@@ -1,0 +1,1 @@
+"""One module per command. Each imports its job when called, so that help is instant."""

@@ -1,0 +1,12 @@
+"""What the frozen OpenMMLab releases need on current torch, and nothing else."""
+
+import functools
+
+from icedet.compat import imports, operators
+
+
+@functools.cache
+def apply() -> None:
+    """Apply every patch, once."""
+    operators.supply_extension()
+    imports.import_upstream()

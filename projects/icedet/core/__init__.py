@@ -1,0 +1,1 @@
+"""Arrays, files and geometry. Nothing here imports torch."""

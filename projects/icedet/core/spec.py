@@ -1,0 +1,38 @@
+"""What prediction must know about a model besides its weights."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Stored as plain data in every checkpoint and export.
+
+    Attributes:
+        classes: Class names, in the order of the model's labels.
+        img_size: The side in pixels that an image's longest side is resized to.
+        pad_multiple: Input sides are padded to a multiple of this. Equal to ``img_size`` for
+            models that need a square.
+        size_limits_px: The two limits between classes that are sizes, otherwise ``None``.
+        native_scale: Images are never resized, as for models whose objects have a size in
+            pixels that means something. ``img_size`` is then only the side of a training crop.
+        best_score_thr: The threshold of the best F1 in validation, if the model was validated.
+    """
+
+    classes: tuple[str, ...]
+    img_size: int
+    pad_multiple: int = 32
+    size_limits_px: tuple[float, float] | None = None
+    native_scale: bool = False
+    best_score_thr: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        restored: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in fields.items()
+        }
+        return cls(**restored)

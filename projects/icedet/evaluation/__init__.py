@@ -1,0 +1,1 @@
+"""The one metric, its curves, and comparisons between runs."""

@@ -1,0 +1,1 @@
+"""Prediction, runtimes, export and tiling."""

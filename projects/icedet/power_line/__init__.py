@@ -1,0 +1,1 @@
+"""From drone photos and video to findings."""

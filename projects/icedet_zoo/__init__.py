@@ -1,0 +1,1 @@
+"""Comparison detectors that MMDetection and MMYOLO lack."""
