@@ -1,0 +1,1 @@
+"""Seeded, labelled pictures for demos and tests."""
