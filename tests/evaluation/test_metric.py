@@ -1,0 +1,198 @@
+import json
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from icedet.core.detections import Detections
+from icedet.core.errors import IcedetError
+from icedet.data.labels import Sample
+from icedet.evaluation.bootstrap import paired_difference, resample
+from icedet.evaluation.metric import SCORES, evaluate
+
+CLASSES = ("a", "b", "c")
+
+
+def labelled(boxes, labels, crowd=None, size=(640, 360)):
+    boxes = np.array(boxes, np.float32).reshape(-1, 4)
+    crowd = None if crowd is None else np.array(crowd, bool)
+    return Sample(Path("x.png"), *size, boxes, np.array(labels, np.int64), crowd)
+
+
+def squares(*places):
+    return [[20 * place, 0, 20 * place + 10, 10] for place in places]
+
+
+def random_split(seed, images=4, whole_pixels=True):
+    """Crowded boxes. On whole pixels, overlaps and scores tie and land on thresholds."""
+    rng = np.random.default_rng(seed)
+    samples, predictions = [], []
+    for _ in range(images):
+        count = rng.integers(0, 14)
+        corners = rng.uniform(0, 12, (count, 2))
+        boxes = np.hstack([corners, corners + rng.uniform(4, 10, (count, 2))])
+        labels = rng.integers(0, 2, count)
+        picks = rng.integers(0, max(count, 1), 3 * count)
+        guesses, scores = boxes[picks] + rng.uniform(-1, 1, (3 * count, 4)), rng.random(3 * count)
+        if whole_pixels:
+            boxes, guesses, scores = boxes.round(), guesses.round(), scores.round(1)
+        guessed = np.where(
+            rng.random(3 * count) < 0.8, labels[picks], rng.integers(0, 3, 3 * count)
+        )
+        samples.append(labelled(boxes, labels, rng.random(count) < 0.15))
+        predictions.append(Detections(guesses, scores, guessed, CLASSES))
+    return samples, predictions
+
+
+def coco(parts, extra):
+    rows = [
+        dict(image_id=image, category_id=int(label), bbox=[x, y, x2 - x, y2 - y], area=1)
+        | extra(part, row)
+        for image, part in enumerate(parts)
+        for row, (label, (x, y, x2, y2)) in enumerate(
+            zip(part.labels, part.boxes.tolist(), strict=True)
+        )
+    ]
+    result = COCO()
+    result.dataset = dict(
+        images=[dict(id=image) for image in range(len(parts))],
+        categories=[dict(id=label) for label in range(len(CLASSES))],
+        annotations=[row | dict(id=index + 1) for index, row in enumerate(rows)],
+    )
+    result.createIndex()
+    return result
+
+
+@given(st.integers(0, 10**6), st.booleans())
+def test_curves_equal_pycocotools_with_its_cap_lifted(seed, whole_pixels):
+    samples, predictions = random_split(seed, whole_pixels=whole_pixels)
+    reference = COCOeval(
+        coco(samples, lambda part, row: dict(iscrowd=int(part.crowd[row]))),
+        coco(predictions, lambda part, row: dict(score=float(part.scores[row]))),
+        "bbox",
+    )
+    reference.params.maxDets, reference.params.areaRng = [10**6], [[0, 1e10]]
+    reference.evaluate()
+    reference.accumulate()
+    expected = reference.eval["precision"][..., 0, 0].transpose(2, 0, 1)
+    evaluation = evaluate(samples, predictions, CLASSES)
+    np.testing.assert_allclose(np.nan_to_num(evaluation.pr_curves, nan=-1), expected, atol=1e-12)
+    if (expected >= 0).any():
+        assert evaluation.summary()["mAP50_95"] == pytest.approx(expected[expected >= 0].mean())
+
+
+@pytest.mark.parametrize(("columns", "rows"), [(3, 1), (30, 17), (200, 100)])
+def test_perfect_predictions_score_one_however_dense(columns, rows):
+    corners = np.mgrid[:columns, :rows].reshape(2, -1).T * 12
+    boxes, labels = np.hstack([corners, corners + 11]), np.arange(len(corners)) % 3
+    sample = labelled(boxes, labels, size=(columns * 12, rows * 12))
+    scores = np.random.default_rng(0).uniform(0.1, 1, len(boxes))
+    tracemalloc.start()
+    summary = evaluate([sample], [Detections(boxes, scores, labels, CLASSES)], CLASSES).summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [summary[key] for key in SCORES] == [1] * 5
+    assert peak < 50e6  # A table of all pairs would take 3,200 MB at 20,000 boxes.
+
+
+def test_worked_example(capsys):
+    # Class a has four objects and its detections go right, right, wrong, right, wrong.
+    # AP50 = (51 * 1 + 25 * 3/4) / 101. F1 is 2/3 after two detections and 3/4 after four.
+    found = Detections(squares(0, 1, 8, 2, 9), [0.9, 0.8, 0.7, 0.6, 0.2], [0] * 5, CLASSES)
+    evaluation = evaluate([labelled(squares(0, 1, 2, 3), [0] * 4)], [found], CLASSES)
+    summary = json.loads(json.dumps(evaluation.summary(), allow_nan=False))
+    assert summary["mAP50"] == pytest.approx(69.75 / 101)
+    assert [summary[key] for key in ("precision", "recall", "f1")] == [0.75] * 3
+    assert summary["score_thr"] == pytest.approx(0.4)
+    assert summary["per_class"]["b"] == dict.fromkeys(SCORES) | {"objects": 0}
+    evaluation.print()
+    assert "all 4 0.750 0.750 0.750 0.691" in " ".join(capsys.readouterr().out.split())
+
+
+@given(st.integers(0, 10**6))
+def test_no_threshold_gives_a_better_f1(seed):
+    samples, predictions = random_split(seed, images=2)
+    evaluation = evaluate(samples, predictions, CLASSES)
+    present = evaluation.objects > 0
+    if evaluation.score_thr is None:
+        return
+
+    def f1_at(threshold):
+        cut = evaluate(samples, [p[p.scores >= threshold] for p in predictions], CLASSES)._matches
+        labels = cut.found.labels
+        hits = np.bincount(labels[cut.right[0]], minlength=3)[present]
+        counted = np.bincount(labels[~cut.ignored[0]], minlength=3)[present]
+        precision, recall = (
+            (hits / counted.clip(1)).mean(),
+            (hits / evaluation.objects[present]).mean(),
+        )
+        return 2 * precision * recall / max(precision + recall, 1e-9)
+
+    best = evaluation.summary()["f1"]
+    assert f1_at(evaluation.score_thr) == pytest.approx(best)
+    assert max(map(f1_at, np.arange(-0.05, 1, 0.1))) == pytest.approx(best)
+
+
+def test_confusion_matrix_tells_wrong_classes_from_misses_and_skips_crowds():
+    sample = labelled([*squares(0, 1, 2, 3), [100, 0, 200, 50]], [0, 0, 1, 1, 0], [0, 0, 0, 0, 1])
+    # In turn: a taken for b, nothing there, inside the crowd, right, right, below the threshold.
+    found = Detections(
+        squares(1, 20, 6, 0, 2, 21), [0.9, 0.8, 0.7, 0.6, 0.5, 0.1], [1, 0, 0, 0, 1, 0], CLASSES
+    )
+    assert evaluate([sample], [found], CLASSES).confusion_matrix().tolist() == [
+        [1, 1, 0, 0],
+        [0, 1, 0, 1],
+        [0, 0, 0, 0],
+        [1, 0, 0, 0],
+    ]
+
+
+@pytest.mark.parametrize("labels", [[], squares(0)])
+@pytest.mark.parametrize("boxes", [[], squares(5), [[5, 5, 5, 5]], [[np.nan] * 4]])
+def test_nothing_right_scores_zero(labels, boxes):
+    found = Detections(boxes, [0.5] * len(boxes), [0] * len(boxes), CLASSES)
+    evaluation = evaluate([labelled(labels, [0] * len(labels))], [found], CLASSES)
+    summary = evaluation.summary()
+    assert [summary[key] for key in SCORES] == [0] * 5
+    assert summary["score_thr"] is None
+    assert evaluation.confusion_matrix().sum() == len(labels) + len(boxes)
+
+
+def test_other_classes_and_empty_splits_are_refused():
+    with pytest.raises(IcedetError, match="model's classes"):
+        evaluate([labelled([], [])], [Detections.empty(["b", "a", "c"])], CLASSES)
+    with pytest.raises(IcedetError, match="no images"):
+        evaluate([], [], CLASSES)
+
+
+@given(st.integers(0, 10**6), st.lists(st.integers(0, 3), min_size=4, max_size=4).filter(any))
+def test_resampling_equals_scoring_repeated_images(seed, counts):
+    samples, predictions = random_split(seed, whole_pixels=False)
+    drawn = np.repeat(range(4), counts)
+    expected = evaluate([samples[i] for i in drawn], [predictions[i] for i in drawn], CLASSES)
+    scores = evaluate(samples, predictions, CLASSES).resampled_map(np.array(counts))
+    assert scores == pytest.approx([expected.summary()[key] for key in ("mAP50", "mAP50_95")])
+
+
+def test_interval_is_paired_over_images_and_widened_by_seeds():
+    samples = [labelled(squares(*range(20)), [0] * 20)] * 12
+
+    def finding(extra):  # Images differ far more than the models do.
+        counts = np.arange(12) + 3 + extra
+        found = [Detections(squares(*range(n)), [0.9] * n, [0] * n, CLASSES) for n in counts]
+        return evaluate(samples, found, CLASSES)
+
+    baseline = resample([finding(0)], 200)
+    same = paired_difference(baseline, baseline)[0]
+    assert (same.mean, same.low, same.high, same.within_noise) == (0, 0, 0, True)
+    steady = paired_difference(resample([finding(1)], 200), baseline)[0]
+    assert steady.mean == pytest.approx(1 / 20, abs=0.01)
+    assert steady.low > 0.03 and not steady.within_noise
+    erratic = paired_difference(resample([finding(-3), finding(5)], 200), baseline)[0]
+    assert erratic.mean == pytest.approx(steady.mean, abs=0.01)
+    assert erratic.within_noise
