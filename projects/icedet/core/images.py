@@ -1,0 +1,280 @@
+"""The one image reader: any file becomes upright 8-bit RGB by the same rule everywhere.
+
+Grey is repeated, a palette is looked up, fully transparent or nodata pixels are black, and
+deeper values go through :mod:`icedet.core.stretch`.
+"""
+
+import glob
+import io
+import os
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from icedet.core.errors import IcedetError
+from icedet.core.files import replacing
+from icedet.core.stretch import Stretch
+
+IMAGE_SUFFIXES = frozenset(
+    (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".webp", ".tif", ".tiff", ".jp2")
+)
+MAX_PIXELS = 250_000_000
+Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS takes its place; Pillow's own is below a Landsat scene.
+
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_JPEG_START, _PNG_START, _JP2_START = b"\xff\xd8\xff", b"\x89PNG", b"\0\0\0\x0cjP"
+_ENDS = (b"\xff\xd9", b"IEND\xaeB`\x82")
+_PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "JPEG2000")
+_ORIENTATION_TAG = 274
+# EXIF orientation -> what makes the stored pixels upright: transpose, then mirror x, mirror y.
+TURNS = {
+    1: (False, False, False),
+    2: (False, True, False),
+    3: (False, True, True),
+    4: (False, False, True),
+    5: (True, False, False),
+    6: (True, True, False),
+    7: (True, True, True),
+    8: (True, False, True),
+}
+
+
+class Header(NamedTuple):
+    """The size of the upright image, and the EXIF orientation that makes it so."""
+
+    width: int
+    height: int
+    orientation: int = 1
+
+
+@contextmanager
+def _reading(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise IcedetError(f"{path}: no such file. Check the path.") from error
+    except Image.UnidentifiedImageError as error:
+        raise IcedetError(
+            f"{path}: not a JPEG, PNG, TIFF, BMP or WebP image. Convert it or remove it."
+        ) from error
+    except (OSError, ValueError, SyntaxError, IndexError, struct.error, cv2.error) as error:
+        cause = " ".join(str(error).split())
+        raise IcedetError(
+            f"{path}: cannot be read ({cause}). Copy it again or remove it."
+        ) from error
+
+
+def _within_limit(path: Path | str, header: Header) -> Header:
+    if header.width * header.height > MAX_PIXELS:
+        raise IcedetError(
+            f"{path}: {header.width} x {header.height} px is over the limit of "
+            f"{MAX_PIXELS // 10**6} megapixels for one image. As a GeoTIFF it can be read in parts "
+            "by `icedet floes` and `icedet data chips`."
+        )
+    return header
+
+
+def _header(path: Path | str, image: Image.Image) -> Header:
+    orientation = 1
+    if "exif" in image.info:  # getexif() would decode a whole PNG to look for a late chunk.
+        exif = Image.Exif()
+        exif.load(image.info["exif"])
+        orientation = exif.get(_ORIENTATION_TAG, 1)
+        orientation = orientation if orientation in TURNS else 1
+    width, height = image.size[::-1] if TURNS[orientation][0] else image.size
+    return _within_limit(path, Header(width, height, orientation))
+
+
+def read_header(path: Path | str, check_end: bool = False) -> Header:
+    """Read an image's size without decoding it.
+
+    With ``check_end``, a JPEG or PNG that lacks its end marker is decoded to see if it is whole.
+    """
+    with _reading(path), open(path, "rb") as file:  # noqa: PTH123
+        start = file.read(4)
+        file.seek(0)
+        if start in _TIFF_STARTS:
+            import tifffile
+
+            with tifffile.TiffFile(file) as tiff:
+                page = tiff.pages.first
+                return _within_limit(path, Header(page.imagewidth, page.imagelength))
+        header = _header(path, Image.open(file, formats=_PILLOW_FORMATS))
+        if check_end and start.startswith((_JPEG_START, _PNG_START)):
+            file.seek(-8, os.SEEK_END)
+            if not file.read().endswith(_ENDS):
+                read_image(path)
+        return header
+
+
+def image_size(path: Path | str) -> tuple[int, int]:
+    """Return the (width, height) that :func:`read_image` gives, from the header alone."""
+    return read_header(path)[:2]
+
+
+def _decode(path: Path | str, data: bytes) -> np.ndarray:
+    with _reading(path):
+        image = Image.open(io.BytesIO(data), formats=_PILLOW_FORMATS)
+        transpose, mirror_x, mirror_y = TURNS[_header(path, image).orientation]
+        # OpenCV is faster and keeps 16-bit colour, but some releases fill a cut-off JPEG with
+        # grey. So it gets the files that end properly, and Pillow judges the others.
+        common = data.startswith((_JPEG_START, _PNG_START)) and image.mode != "CMYK"
+        whole = common and data.endswith(_ENDS)
+        if not whole:
+            image.load()
+        if whole or (common and image.format == "PNG"):
+            pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+            if pixels is None:
+                raise ValueError("its pixels are damaged")
+            if pixels.ndim == 3:
+                swap = cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
+                cv2.cvtColor(pixels, swap, dst=pixels)
+        else:
+            pixels = np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+    if transpose:
+        pixels = cv2.transpose(pixels)
+    if mirror_x or mirror_y:
+        pixels = cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x))
+    return pixels
+
+
+def read_pixels(path: Path | str) -> np.ndarray:
+    """Return a JPEG, PNG, BMP or WebP file's own values, upright: grey, RGB or RGBA."""
+    with _reading(path):
+        data = Path(path).read_bytes()
+    return _decode(path, data)
+
+
+def read_image(path: Path | str) -> np.ndarray:
+    """Return an image as upright (H, W, 3) uint8 RGB. The content, not the name, gives the format.
+
+    Raises:
+        IcedetError: The file is missing, cut off, no image, or over ``MAX_PIXELS``.
+    """
+    with _reading(path), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        is_raster = file.read(6).startswith((*_TIFF_STARTS, _JP2_START))
+        file.seek(0)
+        data = b"" if is_raster else file.readall()
+    if not is_raster:
+        return to_rgb8(_decode(path, data))
+    from icedet.core.raster import Scene
+
+    with Scene(path) as scene:
+        _within_limit(path, Header(scene.width, scene.height))
+        return scene.read(0, 0, scene.width, scene.height)[0]
+
+
+def split_alpha(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return an array's (H, W, 1 or 3) colours, and which pixels are not fully transparent."""
+    if array.ndim == 2:
+        return array[..., None], None
+    if array.shape[2] in (2, 4):
+        return array[..., :-1], array[..., -1] > 0
+    return array, None
+
+
+def to_rgb8(array: np.ndarray) -> np.ndarray:
+    """Convert a grey, grey and alpha, RGB or RGBA array of any depth as a file would be."""
+    if array.dtype == np.uint8 and array.shape[2:] == (3,) and array.size:
+        return np.ascontiguousarray(array)
+    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
+    if not (shaped and array.size and array.dtype.kind in "buif"):
+        raise IcedetError(
+            f"An array of shape {array.shape} and type {array.dtype} is not an image. "
+            "Pass numbers as (height, width) or (height, width, 1 to 4 channels)."
+        )
+    values, valid = split_alpha(array.astype(np.uint8) * 255 if array.dtype == bool else array)
+    return Stretch.of_array(values, valid).apply(values, valid)
+
+
+def write_image(path: Path, rgb: np.ndarray) -> None:
+    """Write (H, W, 3) uint8 RGB in the format that the suffix names."""
+    suffix = path.suffix.lower()
+    suffix = ".jpg" if suffix in (".jfif", ".mpo") else suffix
+    try:
+        done, encoded = cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+    except cv2.error:
+        done = False
+    if not done:
+        raise IcedetError(f"{path}: this image cannot be saved as '{suffix}'. Use .png.")
+    with replacing(path) as scratch:
+        scratch.write_bytes(encoded.data)
+
+
+def walk_files(folder: Path) -> Iterator[str]:
+    """Yield the files under a folder in name order, through links, leaving out hidden ones."""
+
+    def visit(parent: str, above: frozenset[str]) -> Iterator[str]:
+        real = os.path.realpath(parent)
+        if real in above:
+            return
+        with os.scandir(parent) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name == "__MACOSX":
+                continue
+            if entry.is_dir():
+                yield from visit(entry.path, above | {real})
+            else:
+                yield entry.path
+
+    return visit(str(folder), frozenset())
+
+
+def is_image_name(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def find_images(inputs: Iterable[Path | str]) -> list[Path]:
+    """Expand files, folders (at any depth) and glob patterns into images, in order, each once."""
+    found: dict[str, Path] = {}
+    for given in inputs:
+        path = Path(given).expanduser()
+        if path.is_dir():
+            names = list(filter(is_image_name, walk_files(path)))
+        elif path.exists():
+            names = [str(path)]
+        else:
+            names = sorted(filter(is_image_name, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        if not names:
+            cause = "this folder holds no images" if path.is_dir() else "no such image or folder"
+            raise IcedetError(f"{given}: {cause}. Give JPEG, PNG, TIFF, BMP or WebP files.")
+        for name in names:
+            found.setdefault(os.path.abspath(name), Path(name))  # noqa: PTH100
+    return list(found.values())
+
+
+def output_names(paths: Sequence[Path]) -> list[str]:
+    """Name each file by its path below the folder that all share, with forward slashes.
+
+    Names also differ when case is ignored, so no file replaces another on any file system.
+    """
+    if not paths:
+        return []
+    full = [os.path.abspath(path) for path in paths]  # noqa: PTH100
+    shared = os.path.commonpath({name.rpartition(os.sep)[0] + os.sep for name in full})
+    start = len(shared.rstrip(os.sep)) + 1
+    return unique_names([name[start:].replace(os.sep, "/") for name in full])
+
+
+def unique_names(names: Sequence[str], by_stem: bool = False) -> list[str]:
+    """Number the names that repeat an earlier one; with ``by_stem``, whatever their suffixes."""
+    taken: dict[str, int] = {}
+    unique = []
+    for name in names:
+        stem, suffix = os.path.splitext(name)  # noqa: PTH122
+        ending = "" if by_stem else suffix
+        first = (stem + ending).casefold()
+        numbered = stem
+        while (numbered + ending).casefold() in taken:
+            taken[first] += 1
+            numbered = f"{stem}-{taken[first]}"
+        taken[(numbered + ending).casefold()] = 1
+        unique.append(numbered + suffix)
+    return unique
