@@ -1,0 +1,164 @@
+"""From the floe model's maps to scored floes with boxes and outlines.
+
+The maps are, per pixel: *ice* (it belongs to a floe), *core* (and lies clear of any other
+floe) and *quality* (how well the floe that holds it is expected to match a true one).
+Each connected core is one floe, which then grows back over the ice around it.
+"""
+
+import cv2
+import numpy as np
+
+from icedet.core.detections import Detections
+from icedet.core.sizes import SMALLEST_FLOE_PX, longest_sides, size_labels
+from icedet.core.spec import ModelSpec
+
+HALO_PX = 64
+"""Context around a window that makes its maps agree with those of the whole scene."""
+
+GROWTH_PX = 8
+REACH_PX = 2 * GROWTH_PX
+"""A floe depends only on the maps within this distance of its box."""
+
+RUNNER_UP_SCORE = 0.1
+"""Second readings of the same ice score below this."""
+
+_HALF = 127
+_RUNNER_UP_CORE_LEVELS = (50, 200)
+
+
+def quantise(maps: np.ndarray) -> np.ndarray:
+    """Return maps of 0 to 1 as uint8. Maps that are uint8 already pass through."""
+    if maps.dtype == np.uint8:
+        return maps
+    rows = maps.astype(np.float32, copy=False).reshape(-1, maps.shape[-1])
+    return cv2.convertScaleAbs(rows, alpha=255).reshape(maps.shape)
+
+
+def label_floes(ice: np.ndarray, core: np.ndarray) -> np.ndarray:
+    """Number the connected cores and grow each over the ice by up to ``GROWTH_PX``.
+
+    Args:
+        ice: (H, W) bool.
+        core: (H, W) bool. Only its pixels on ice count.
+
+    Returns:
+        (H, W) int32, 0 outside floes. Each floe is 4-connected.
+    """
+    ice_px, core_px = (
+        cv2.copyMakeBorder(mask.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(0,))
+        for mask in (ice, ice & core)
+    )
+    labels = cv2.connectedComponents(core_px, connectivity=4, ltype=cv2.CV_32S)[1]
+    flat, width = labels.reshape(-1), labels.shape[1]
+    pending = np.flatnonzero(ice_px > core_px)
+    for _ in range(GROWTH_PX):
+        # Ties go by direction, not by label, so that the result is the same in any window.
+        found = flat[pending - 1]
+        for step in (1, -width, width):
+            found = np.where(found, found, flat[pending + step])
+        if not found.any():
+            break
+        flat[pending] = found
+        pending = pending[found == 0]
+    return np.ascontiguousarray(labels[1:-1, 1:-1])
+
+
+def measure_regions(
+    labels: np.ndarray, values: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Measure regions 1 to ``labels.max()`` of an (H, W) map without negative labels.
+
+    Returns:
+        (N, 4) integer xyxy boxes, (N,) areas, and (N,) means of the (H, W) ``values``.
+        A label that does not occur has area 0.
+    """
+    flat, width = labels.reshape(-1), labels.shape[1]
+    begins_run = np.empty(flat.size, bool)
+    np.not_equal(flat[1:], flat[:-1], out=begins_run[1:])
+    begins_run[::width] = True
+    starts = np.flatnonzero(begins_run)
+    lengths, owners = np.diff(starts, append=flat.size), flat[starts]
+    rows, columns = np.divmod(starts, width)
+    areas = np.bincount(owners, lengths)
+    sides = np.zeros((4, len(areas)), np.int64)
+    sides[:2] = flat.size
+    np.minimum.at(sides[0], owners, columns)
+    np.minimum.at(sides[1], owners, rows)
+    np.maximum.at(sides[2], owners, columns + lengths)
+    np.maximum.at(sides[3], owners, rows + 1)
+    sums = np.zeros(len(areas))
+    if values is not None:
+        sums = np.bincount(owners, np.add.reduceat(values.reshape(-1), starts, dtype=np.float32))
+    return sides.T[1:], areas[1:].astype(np.int64), sums[1:] / np.maximum(areas[1:], 1)
+
+
+def trace_outline(mask: np.ndarray) -> np.ndarray:
+    """Return the (K, 2) float32 x, y ring on the outer pixel edges of a 4-connected bool mask.
+
+    The ring is simple, and its area is the mask's pixel count with holes filled.
+    """
+    doubled = cv2.resize(mask.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    contour = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0][0]
+    # Each half-size pixel stands for the corner it touches. Inner corners come twice.
+    corners = (contour[:, 0] + 1) >> 1
+    packed = corners.view(np.int64)[:, 0]
+    distinct = np.ones(len(corners), bool)
+    distinct[1:] = packed[1:] != packed[:-1]
+    return corners[distinct].astype(np.float32)
+
+
+def floes_from_maps(
+    maps: np.ndarray,
+    spec: ModelSpec,
+    score_thr: float,
+    outlines: bool = True,
+    alternatives: bool = True,
+) -> Detections:
+    """Decode (3, H, W) maps, as floats of 0 to 1 or as uint8, into floes, best first.
+
+    Floes share no pixel. With ``alternatives``, a threshold below ``RUNNER_UP_SCORE`` also
+    admits runner-up readings, which overlap them: floes that were nearly joined or nearly
+    split, and the other size class of a floe near a limit. A precision-recall curve gains
+    from these; a count of floes must leave them out.
+    """
+    ice_map, core_map, quality = quantise(maps)
+    ice = ice_map > _HALF
+
+    def read(core_level: int, gain: float, known: set[bytes]) -> Detections:
+        labels = label_floes(ice, core_map > core_level)
+        boxes, _, means = measure_regions(labels, quality)
+        # A floe that measures just under the smallest size may truly reach it.
+        shortfall_px = np.maximum(SMALLEST_FLOE_PX - longest_sides(boxes), 0)
+        scores = gain * means / 255 * 0.3**shortfall_px
+        kept = np.flatnonzero((scores >= score_thr) & (shortfall_px <= 2))
+        if known:
+            kept = kept[[box.tobytes() not in known for box in boxes[kept].astype(np.float32)]]
+        boxes, rings = boxes[kept], None
+        if outlines:
+            rings = [
+                trace_outline(labels[y1:y2, x1:x2] == index + 1) + np.float32((x1, y1))
+                for index, (x1, y1, x2, y2) in zip(kept.tolist(), boxes.tolist(), strict=True)
+            ]
+        limits = spec.size_limits_px
+        classes = size_labels(boxes, limits) if limits else np.zeros(len(boxes))
+        return Detections(boxes, scores[kept], classes, spec.classes, rings)
+
+    floes = read(_HALF, 1.0, set())
+    if alternatives and score_thr < RUNNER_UP_SCORE:
+        for level in _RUNNER_UP_CORE_LEVELS:
+            known = {box.tobytes() for box in floes.boxes}
+            floes = Detections.concatenate([floes, read(level, RUNNER_UP_SCORE, known)])
+        if spec.size_limits_px:
+            others = _in_other_class(floes, spec.size_limits_px)
+            floes = Detections.concatenate([floes, others[others.scores >= max(score_thr, 1e-3)]])
+    return floes[np.argsort(-floes.scores, kind="stable")]
+
+
+def _in_other_class(floes: Detections, limits_px: tuple[float, float]) -> Detections:
+    """Return each floe in the class across its nearest limit, scored by how near that is."""
+    ratios = np.log(longest_sides(floes.boxes)[:, None] / np.array(limits_px))
+    limit = np.abs(ratios).argmin(axis=1)
+    closeness = np.exp(-np.abs(ratios).min(axis=1) / 0.05)
+    labels = np.where(floes.labels == limit, limit + 1, limit)
+    scores = floes.scores * closeness * RUNNER_UP_SCORE
+    return Detections(floes.boxes, scores, labels, floes.class_names, floes.outlines)
