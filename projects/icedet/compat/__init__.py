@@ -2,7 +2,7 @@
 
 import functools
 
-from icedet.compat import imports, operators
+from icedet.compat import baselines, imports, operators
 
 
 @functools.cache
@@ -10,3 +10,4 @@ def apply() -> None:
     """Apply every patch, once."""
     operators.supply_extension()
     imports.import_upstream()
+    baselines.apply()
