@@ -1,0 +1,10 @@
+"""Images too large for one pass of the network.
+
+``windows`` lays out the tiles, ``boxes`` and ``maps`` merge what the two kinds of model give, and
+``detect`` chooses between them.
+"""
+
+from icedet.inference.tiling.detect import detect_large, detect_rows, is_large
+from icedet.inference.tiling.windows import Tiling
+
+__all__ = ["Tiling", "detect_large", "detect_rows", "is_large"]
