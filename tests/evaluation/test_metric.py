@@ -196,3 +196,9 @@ def test_interval_is_paired_over_images_and_widened_by_seeds():
     erratic = paired_difference(resample([finding(-3), finding(5)], 200), baseline)[0]
     assert erratic.mean == pytest.approx(steady.mean, abs=0.01)
     assert erratic.within_noise
+
+
+def test_equal_models_with_three_seeds_differ_about_one_time_in_twenty():
+    scores = np.random.default_rng(0).normal(0.6, 0.02, (300, 2, 3, 1, 2)).repeat(1001, axis=3)
+    alarms = [not gap.within_noise for pair in scores for gap in paired_difference(*pair)]
+    assert 0.01 < np.mean(alarms) < 0.07

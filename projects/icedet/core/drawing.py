@@ -37,12 +37,15 @@ def class_colour(label: int) -> Colour:
 
 
 def draw_detections(
-    rgb: np.ndarray, detections: Detections, show_scores: bool = True
+    rgb: np.ndarray,
+    detections: Detections,
+    show_scores: bool = True,
+    captions: Sequence[str] | None = None,
 ) -> np.ndarray:
     """Return a copy of the image with each outline, or else each box, in its class's colour.
 
     Among many objects, only those wide enough get a tag, and tags never cover each other. A key
-    in the corner then names the colours.
+    in the corner then names the colours. ``captions`` take the place of class names in tags.
     """
     canvas = np.array(rgb, order="C")
     side = math.sqrt(canvas.shape[0] * canvas.shape[1])
@@ -50,7 +53,7 @@ def draw_detections(
     if not len(boxes):
         return canvas
     typical = np.median((boxes[:, 2:] - boxes[:, :2]).max(1))
-    thickness = max(1, round(min(side / 400, typical / 16)))
+    thickness = max(1, round(min(side / 300, typical / 24)))
     if detections.outlines is None:
         last_pixels = np.maximum(boxes[:, 2:] - 1, boxes[:, :2])
         rings = list(np.hstack([boxes[:, :2], last_pixels])[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
@@ -60,7 +63,7 @@ def draw_detections(
     for label in np.unique(detections.labels):
         own = [np.ascontiguousarray(rings[i]) for i in np.flatnonzero(detections.labels == label)]
         cv2.polylines(canvas, own, True, class_colour(label), thickness)
-    _draw_tags(canvas, detections, show_scores, font_px=max(10, round(side / 55)))
+    _draw_tags(canvas, detections, show_scores, captions, font_px=max(10, round(side / 55)))
     return canvas
 
 
@@ -95,7 +98,13 @@ def contact_sheet(
     return sheet
 
 
-def _draw_tags(canvas: np.ndarray, detections: Detections, show_scores: bool, font_px: int) -> None:
+def _draw_tags(
+    canvas: np.ndarray,
+    detections: Detections,
+    show_scores: bool,
+    captions: Sequence[str] | None,
+    font_px: int,
+) -> None:
     """Tag the best detections first, with name and score or, if that is too wide, the score."""
     boxes = detections.boxes.round().astype(int)
     few = len(boxes) <= _FEW_BOXES
@@ -106,7 +115,8 @@ def _draw_tags(canvas: np.ndarray, detections: Detections, show_scores: bool, fo
     unnamed = set(detections.labels.tolist())
     for index in order:
         label, (left, top, right, _) = int(detections.labels[index]), boxes[index].tolist()
-        name, score = detections.class_names[label], f"{detections.scores[index]:.2f}"
+        name = captions[index] if captions else detections.class_names[label]
+        score = f"{detections.scores[index]:.2f}"
         for named, suffix in ((name, score), ("", score)) if show_scores else ((name, ""),):
             tag = _tag(named, font_px, class_colour(label))
             if suffix:

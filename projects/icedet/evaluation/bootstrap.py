@@ -43,19 +43,24 @@ def paired_difference(model: np.ndarray, baseline: np.ndarray) -> list[Differenc
 
     Images are paired. Runs are not, because one seed gives two networks nothing in common.
     """
-    rng = np.random.default_rng(1)
-    mean = model[:, 0].mean(0) - baseline[:, 0].mean(0)
-    draws = _over_seeds(model, rng) - _over_seeds(baseline, rng)
-    low, high = np.percentile(draws, [2.5, 97.5], axis=0)
-    return [Difference(*map(float, row)) for row in zip(mean, low, high, strict=True)]
+    differences = []
+    for own, other in zip(np.moveaxis(model, 2, 0), np.moveaxis(baseline, 2, 0), strict=True):
+        gaps = own.mean(0) - other.mean(0)
+        draws = gaps[1:] + _seed_noise([own[:, 0], other[:, 0]], len(gaps) - 1)
+        differences.append(Difference(float(gaps[0]), *np.percentile(draws, [2.5, 97.5]).tolist()))
+    return differences
 
 
-def _over_seeds(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Average redrawn runs for each draw of images.
+def _seed_noise(groups: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """Draw the error that few seeds leave in a difference of means, from Welch's t.
 
-    Drawing n of n runs would understate the variance of their mean by (n - 1) / n, a third at
-    three seeds. Drawing n - 1 does not.
+    Redrawing three runs, as is done with images, would give far too narrow an interval. A
+    single run shows nothing of this error and adds none.
     """
-    runs, draws = len(scores), np.arange(1, scores.shape[1])
-    picks = rng.integers(runs, size=(max(runs - 1, 1), len(draws)))
-    return scores[picks, draws].mean(0)
+    repeated = [scores for scores in groups if np.ptp(scores)]
+    if not repeated:
+        return np.zeros(count)
+    variances = np.array([scores.var(ddof=1) / len(scores) for scores in repeated])
+    shares = variances / variances.sum()
+    freedom = 1 / (shares**2 / [len(scores) - 1 for scores in repeated]).sum()
+    return np.sqrt(variances.sum()) * np.random.default_rng(1).standard_t(freedom, count)

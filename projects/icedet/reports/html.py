@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from icedet import __version__
-from icedet.core.files import write_text
+from icedet.core.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,7 +31,8 @@ def _environment() -> jinja2.Environment:
 def render(template_name: str, out_path: Path, **context: Any) -> None:
     """Fill a file of ``reports/templates``. A name that ``context`` lacks is an error."""
     template = _environment().get_template(template_name)
-    write_text(out_path, template.render({"icedet_version": __version__, **context}))
+    with replacing(out_path) as scratch:
+        template.stream({"icedet_version": __version__, **context}).dump(str(scratch), "utf-8")
 
 
 def figure_uri(figure: "Figure") -> str:

@@ -1,0 +1,1 @@
+"""``icedet compare``: many configs and seeds trained and scored by one protocol."""
