@@ -1,0 +1,72 @@
+"""Converted checkpoints, kept by content so that later runs need no torch.
+
+An entry is the SHA-256 of a graph followed by the graph. It appears in one rename, so concurrent
+writers are harmless, and a damaged one is simply a miss.
+"""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from icedet import __version__
+from icedet.core.files import replacing
+
+LIMIT_BYTES = 1 << 30
+_DIGEST_BYTES = 32
+
+
+def cache_dir() -> Path:
+    import platformdirs
+
+    chosen = os.environ.get("ICEDET_CACHE_DIR")
+    return (
+        Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("icedet")
+    ) / "graphs"
+
+
+def entry_for(checkpoint: Path) -> Path:
+    """Name an entry by the checkpoint and by the code that gives its weights their meaning."""
+    with checkpoint.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(__version__.encode())
+    here = Path(__file__).parent
+    for source in (
+        here / "graph.py",
+        here / "info.py",
+        *sorted(here.parent.glob("models/**/*.py")),
+    ):
+        digest.update(source.read_bytes())
+    return cache_dir() / f"{digest.hexdigest()}.graph"
+
+
+def read(entry: Path) -> bytes | None:
+    try:
+        with entry.open("rb") as file:
+            digest, graph = file.read(_DIGEST_BYTES), file.read()
+    except OSError:
+        return None
+    with suppress(OSError):
+        os.utime(entry)
+    return graph if hashlib.sha256(graph).digest() == digest else None
+
+
+def write(entry: Path, graph: bytes) -> None:
+    """Store a graph, then drop the entries used least recently beyond ``LIMIT_BYTES``."""
+    try:
+        with replacing(entry) as scratch:
+            scratch.write_bytes(hashlib.sha256(graph).digest() + graph)
+    except OSError as error:
+        from icedet.core.terminal import note
+
+        note(
+            f"{entry.parent}: cannot keep the converted model ({error.strerror}), so each run "
+            "will convert it again. Set ICEDET_CACHE_DIR to a folder that you can write to."
+        )
+        return
+    with suppress(OSError):  # Another process may be clearing up too.
+        total = 0
+        for path in sorted(entry.parent.glob("*.graph"), key=os.path.getmtime, reverse=True):
+            total += path.stat().st_size
+            if total > LIMIT_BYTES and path != entry:
+                path.unlink()

@@ -1,0 +1,59 @@
+"""INT8 quantisation of an ONNX graph, calibrated on the user's images."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from icedet.core.images import read_image
+from icedet.core.letterbox import letterbox
+from icedet.inference.info import METADATA_KEY, ModelInfo
+from icedet.inference.runtimes.base import Batch
+from icedet.inference.vendors import import_nncf, import_onnxruntime
+
+NATIVE_CROP_PX = 512
+
+
+def _tail(graph: Any) -> list[str]:
+    """Name the nodes that come after the last convolutions: decoding, which stays in float32."""
+    needed: set[str] = set()
+    tail = []
+    for node in reversed(graph.node):
+        if node.op_type in ("Conv", "ConvTranspose") or needed.intersection(node.output):
+            needed.update(node.input)
+        elif node.op_type != "Constant":
+            tail.append(node.name)
+    return tail
+
+
+def quantise(graph: bytes, info: ModelInfo, images: Sequence[Path]) -> bytes:
+    """Return the graph with its network in INT8, as QuantizeLinear and DequantizeLinear pairs."""
+    import_onnxruntime()
+    nncf = import_nncf()
+    nncf.set_log_level(logging.ERROR)
+    spec = info.spec
+
+    def feeds(path: Path) -> dict[str, np.ndarray]:
+        rgb = read_image(path)
+        if spec.native_scale:
+            top, left = (max(0, side - NATIVE_CROP_PX) // 2 for side in rgb.shape[:2])
+            rgb = rgb[top : top + NATIVE_CROP_PX, left : left + NATIVE_CROP_PX]
+        image, scale = letterbox(
+            rgb, None if spec.native_scale else spec.img_size, spec.pad_multiple
+        )
+        return Batch(image[None], np.array([scale], np.float32), [], 1).feeds(info.kind)
+
+    model = onnx.load_from_string(graph)
+    quantised = nncf.quantize(
+        model,
+        nncf.Dataset(images, feeds),
+        preset=nncf.QuantizationPreset.MIXED,  # SiLU's outputs lie almost all on one side of 0.
+        subset_size=len(images),
+        ignored_scope=nncf.IgnoredScope(names=_tail(model.graph), validate=False),
+    )
+    onnx.helper.set_model_props(quantised, {METADATA_KEY: replace(info, int8=True).to_json()})
+    return quantised.SerializeToString()

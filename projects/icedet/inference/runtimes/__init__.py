@@ -1,0 +1,1 @@
+"""Interchangeable engines that run a model on a batch of letterboxed images."""
