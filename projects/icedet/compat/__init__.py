@@ -2,7 +2,7 @@
 
 import functools
 
-from icedet.compat import baselines, imports, operators
+from icedet.compat import checkpoints, config_paths, baselines, imports, operators
 
 
 @functools.cache
@@ -11,3 +11,5 @@ def apply() -> None:
     operators.supply_extension()
     imports.import_upstream()
     baselines.apply()
+    checkpoints.load_safely_and_strictly()
+    config_paths.resolve_package_configs()

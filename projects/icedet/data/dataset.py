@@ -1,0 +1,152 @@
+"""One MMEngine data set for every label format and every model."""
+
+import os
+import random
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import cv2
+import numpy as np
+from mmengine.dataset import BaseDataset
+
+from icedet.core.errors import IcedetError
+from icedet.core.images import read_image
+from icedet.core.letterbox import fit, fitted_size
+from icedet.data.cache import ArrayCache, default_budget_gb
+from icedet.data.labels import LabelSet, Sample, with_classes
+from icedet.data.loading import load_labels
+from icedet.data.samplers import Draw
+from icedet.data.splits import with_validation
+from icedet.registry import DATASETS
+
+_open_sets: WeakValueDictionary[str, LabelSet] = WeakValueDictionary()
+
+
+def open_labels(data_root: str, reread: bool = False) -> LabelSet:
+    """Read a data set, once for as long as anyone holds the result."""
+    labels = None if reread else _open_sets.get(data_root)
+    if labels is None:
+        labels = _open_sets[data_root] = with_validation(load_labels(Path(data_root)))
+    return labels
+
+
+@DATASETS.register_module()
+class LabelledImages(BaseDataset):
+    """One split of a data set in any format that icedet reads.
+
+    Images are BGR, as MMDetection's transforms expect, already fitted to ``img_size``, and cached.
+
+    Args:
+        data_root: The data set's folder or ``data.yaml``.
+        split: The split's name.
+        classes: The model's classes. Labels are matched to them by name.
+        img_size: The longest side of a fitted image.
+        native_scale: Keep images at their own size.
+        cache_gb: Memory for decoded images, shared by the processes of one machine.
+        pipeline: Transforms. The bare name ``LoadImageFromFile``, which ``DetInferencer`` needs
+            to find, stands for ``icedet.LoadFittedImage``.
+    """
+
+    def __init__(
+        self,
+        data_root: str | None,
+        split: str,
+        classes: Sequence[str],
+        img_size: int,
+        native_scale: bool = False,
+        cache_gb: float | None = None,
+        pipeline: Sequence[dict[str, Any]] = (),
+        **kwargs: Any,
+    ) -> None:
+        self.split = split
+        self.fit_size = None if native_scale else img_size
+        budget_gb = default_budget_gb() if cache_gb is None else cache_gb
+        self.cache = ArrayCache(budget_gb * 1e9 / int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+        self.samples: list[Sample] = []
+        steps = [
+            {"type": "icedet.LoadFittedImage"} if step["type"] == "LoadImageFromFile" else step
+            for step in pipeline
+        ]
+        super().__init__(
+            data_root=data_root,
+            metainfo={"classes": tuple(classes)},
+            pipeline=steps,
+            serialize_data=False,
+            **kwargs,
+        )
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        if self.data_root is None:
+            raise IcedetError("No data set was named. Pass --data with its folder or data.yaml.")
+        self._labels = open_labels(self.data_root)
+        splits = with_classes(self._labels, self.metainfo["classes"]).splits
+        if not splits.get(self.split):
+            raise IcedetError(
+                f"{self.data_root} has no split named {self.split!r}; it has {', '.join(splits)}."
+            )
+        self.samples = splits[self.split]
+        return [{"img_id": index} for index in range(len(self.samples))]
+
+    def get_data_info(self, idx: int | Draw) -> dict[str, Any]:
+        self.full_init()
+        draw = idx if isinstance(idx, Draw) else Draw(int(idx), (0, 0, int(idx)))
+        index = self.data_list[draw.image]["img_id"]
+        rng = np.random.default_rng(draw.entropy)
+        if isinstance(idx, Draw):  # Upstream transforms draw from the global generators.
+            seed = int(rng.integers(2**32))
+            random.seed(seed)
+            np.random.seed(seed)
+        sample = self.samples[index]
+        return {
+            "dataset": self,
+            "img_id": index,
+            "img_path": str(sample.image),
+            "sample": sample,
+            "rng": rng,
+            "mix": draw.mix,
+        }
+
+    def image_size(self, index: int) -> tuple[int, int]:
+        """Return the (width, height) of :meth:`image` without decoding it."""
+        return fitted_size(self.samples[index].width, self.samples[index].height, self.fit_size)
+
+    def image(self, index: int) -> np.ndarray:
+        """Return a fitted (H, W, 3) BGR image, which the caller must not change."""
+
+        def load() -> np.ndarray:
+            sample = self.samples[index]
+            rgb = read_image(sample.image)
+            if rgb.shape[:2] != (sample.height, sample.width):
+                raise IcedetError(
+                    f"{sample.image} is {rgb.shape[1]} x {rgb.shape[0]} px, but its labels are for "
+                    f"{sample.width} x {sample.height}. Run `icedet data check` and export again."
+                )
+            return cv2.cvtColor(fit(rgb, self.fit_size), cv2.COLOR_RGB2BGR)
+
+        return self.cache.get(index, load)
+
+    def instance_map(self, index: int) -> np.ndarray:
+        """Return the fitted instance map of a sample that has masks."""
+
+        def load() -> np.ndarray:
+            sample = self.samples[index]
+            full = np.asarray(sample.instance_map())
+            width, height = self.image_size(index)
+            rows = ((np.arange(height) + 0.5) * sample.height / height).astype(int)
+            columns = ((np.arange(width) + 0.5) * sample.width / width).astype(int)
+            return full[rows][:, columns].astype(np.min_scalar_type(len(sample.boxes)))
+
+        return self.cache.get(("instances", index), load)
+
+    def fill_cache(self) -> None:
+        """Decode up to the budget now, so that forked workers share one copy."""
+
+        def load(index: int) -> None:
+            if not self.cache.full:
+                self.image(index)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(load, range(len(self.samples))))

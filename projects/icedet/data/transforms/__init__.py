@@ -1,0 +1,20 @@
+"""Registered transforms. :func:`training_pipeline` puts them in order from a recipe."""
+
+from icedet.data.transforms.formatting import Letterbox, LoadFittedImage, Pack, RelabelSizes
+from icedet.data.transforms.mixing import CopyPaste, MixUp
+from icedet.data.transforms.mosaic import Mosaic
+from icedet.data.transforms.recipe import training_pipeline
+from icedet.data.transforms.render import HSVJitter, Render
+
+__all__ = [
+    "CopyPaste",
+    "HSVJitter",
+    "Letterbox",
+    "LoadFittedImage",
+    "MixUp",
+    "Mosaic",
+    "Pack",
+    "RelabelSizes",
+    "Render",
+    "training_pipeline",
+]

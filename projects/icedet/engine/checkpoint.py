@@ -1,0 +1,141 @@
+"""The checkpoint format: tensors and plain data, enough to predict with nothing else.
+
+===================  ===========================================================================
+``format_version``   1
+``state_dict``       The weights to predict with (the moving average, if the run kept one)
+``meta``             ``model`` (its config), ``spec`` (a ``ModelSpec``), ``dataset_meta``
+``training``         In ``last.pth`` only: all else that resuming needs
+===================  ===========================================================================
+"""
+
+import io
+import os
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from torch import Tensor, nn
+
+from icedet.compat.checkpoints import MUST_FIT, misfits, read_pickled
+from icedet.core.errors import IcedetError
+from icedet.core.files import replacing
+from icedet.core.spec import ModelSpec
+from icedet.core.terminal import note
+from icedet.engine.configs import build_network, load_config, model_spec, resolve
+from icedet.engine.stored_config import check_stored_config, without_starting_weights
+
+FORMAT_VERSION = 1
+
+
+def write_checkpoint(
+    path: Path,
+    weights: dict[str, Tensor],
+    model_config: dict[str, Any],
+    spec: ModelSpec,
+    training: dict[str, Any] | None = None,
+) -> None:
+    """Replace ``path`` in one step, once the new file is wholly on disk."""
+    state: Any = OrderedDict((name, tensor.detach().cpu()) for name, tensor in weights.items())
+    state._metadata = {**getattr(weights, "_metadata", {}), MUST_FIT: {}}
+    meta = {
+        "model": without_starting_weights(Config(dict(model=model_config)).to_dict()["model"]),
+        "spec": spec.to_dict(),
+        "dataset_meta": {"classes": spec.classes},
+    }
+    content = {"format_version": FORMAT_VERSION, "state_dict": state, "meta": meta}
+    # torch reports a full disk as a fault in its zip writer, so the bytes are written from here.
+    buffer = io.BytesIO()
+    torch.save(content if training is None else {**content, "training": training}, buffer)
+    try:
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            file.write(buffer.getbuffer())
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise IcedetError(
+            f"{path} could not be written: {error.strerror}. Earlier checkpoints are intact; "
+            "make room and continue with --resume."
+        ) from error
+
+
+def save_model(
+    path: Path, model: nn.Module, config: str | Path | Config, spec: ModelSpec | None = None
+) -> None:
+    """Write a model, built from ``config``, as a checkpoint."""
+    resolved = resolve(load_config(config))
+    write_checkpoint(Path(path), model.state_dict(), resolved.model, spec or model_spec(resolved))
+
+
+def _read(path: str | Path) -> dict[str, Any]:
+    if not Path(path).is_file():
+        raise IcedetError(f"{path}: no such file. Give the path of a run's best.pth or last.pth.")
+    try:
+        content = read_pickled(path)
+        version = int(content.get("format_version", 0))
+    except Exception as error:  # A damaged pickle can fail in any way.
+        raise IcedetError(
+            f"{path} is cut off, is no checkpoint, or holds more than weights and plain data."
+        ) from error
+    if version > FORMAT_VERSION:
+        raise IcedetError(
+            f"{path} has format version {version}, and this icedet reads up to {FORMAT_VERSION}. "
+            "Upgrade icedet."
+        )
+    return content
+
+
+def read_checkpoint(path: str | Path) -> dict[str, Any]:
+    """Read one of icedet's own checkpoints."""
+    content = _read(path)
+    if "format_version" not in content or not {"model", "spec"} <= {*content.get("meta", ())}:
+        raise IcedetError(
+            f"{path} was not written by icedet. Train from an MMDetection or MMYOLO checkpoint "
+            "with --weights; convert an Ultralytics file with tools/import_ultralytics.py."
+        )
+    return content
+
+
+def stored_spec(checkpoint: dict[str, Any]) -> ModelSpec:
+    return ModelSpec.from_dict(checkpoint["meta"]["spec"])
+
+
+def load_model(path: str | Path) -> tuple[nn.Module, ModelSpec]:
+    """Return a checkpoint's model, on the CPU in evaluation mode. No code from the file runs."""
+    checkpoint = read_checkpoint(path)
+    try:
+        model_config = without_starting_weights(checkpoint["meta"]["model"])
+        check_stored_config(model_config)
+        model, spec = build_network(model_config), stored_spec(checkpoint)
+        if problems := misfits(model, checkpoint["state_dict"]):
+            raise IcedetError(f"its config does not fit its weights: {problems[0]}")
+    except (IcedetError, AssertionError, KeyError, TypeError, ValueError) as error:
+        raise IcedetError(f"{path} was refused: {str(error).rstrip('.')}.") from error
+    model.load_state_dict(checkpoint["state_dict"])
+    return model.eval(), spec
+
+
+def load_starting_weights(model: nn.Module, path: str | Path) -> None:
+    """Take every tensor that fits from a checkpoint of icedet, MMDetection or MMYOLO."""
+    content, wanted = _read(path), model.state_dict()
+    stored = {
+        str(name).removeprefix("module."): value
+        for name, value in content.get("state_dict", content).items()
+    }
+    fitting = {
+        name: stored[name]
+        for name, tensor in wanted.items()
+        if getattr(stored.get(name), "shape", None) == tensor.shape
+    }
+    if not any(tensor.ndim > 1 for tensor in fitting.values()):
+        raise IcedetError(
+            f"{path}: none of its weights fit this model. Choose the config that it was trained "
+            "with; convert an Ultralytics file with tools/import_ultralytics.py first."
+        )
+    model.load_state_dict(fitting, strict=False)
+    if fresh := [name for name in wanted if name not in fitting]:
+        note(
+            f"{path}: took {len(fitting)} of the model's {len(wanted)} tensors. The others, such "
+            f"as {fresh[0]}, start fresh."
+        )

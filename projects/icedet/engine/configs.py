@@ -1,0 +1,159 @@
+"""Reading configs, and handing their top-level facts to every part that needs them."""
+
+import copy
+import pprint
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from mmengine.config import Config
+from mmengine.registry import DefaultScope
+from torch import nn
+
+from icedet.core.errors import IcedetError
+from icedet.core.files import write_text
+from icedet.core.spec import ModelSpec
+from icedet.data.cache import MAX_WORKERS
+from icedet.data.transforms import training_pipeline
+from icedet.engine.shipped import find_config
+from icedet.registry import MODELS
+
+LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+MAX_IMG_SIZE = 4096
+CPU_CORES_PER_WORKER = 8
+
+
+def load_config(name: str | Path | Config) -> Config:
+    """Read a config, or copy one that has been read."""
+    if isinstance(name, Config):
+        return copy.deepcopy(name)
+    path = find_config(name)
+    try:
+        config = Config.fromfile(path)
+    except Exception as error:  # A config is a program, so it can fail in any way.
+        raise IcedetError(f"{path} cannot be read as a config: {error!r}") from error
+    needed = ("model", "classes", "img_size", "batch_size", "epochs", "runner_type", *LOADERS)
+    if missing := [key for key in needed if key not in config]:
+        raise IcedetError(
+            f"{path} does not set {', '.join(missing)}. Inherit a shipped config, as in "
+            '_base_ = "icedet::sea_ice/yolov8_n_sea-ice.py".'
+        )
+    return config
+
+
+def nested_dicts(node: Any) -> Iterator[dict[str, Any]]:
+    """Yield every dictionary in a tree of dictionaries, lists and tuples."""
+    if isinstance(node, dict):
+        yield node
+        node = list(node.values())
+    if isinstance(node, list | tuple):
+        for child in node:
+            yield from nested_dicts(child)
+
+
+def set_everywhere(node: Any, **values: Any) -> None:
+    """Replace the value of each named key wherever it occurs."""
+    for mapping in nested_dicts(node):
+        mapping.update({key: value for key, value in values.items() if key in mapping})
+
+
+def classes_for(config: Config, data_classes: Sequence[str]) -> tuple[str, ...]:
+    """Return the data's classes, or the config's size classes if that is what they stand for."""
+    sizes = tuple(config.size_classes["names"]) if config.get("size_classes") else ()
+    just_floes = [name.lower() for name in data_classes] == ["floe"]
+    return sizes if sizes and (just_floes or {*data_classes} <= {*sizes}) else tuple(data_classes)
+
+
+def model_spec(config: Config) -> ModelSpec:
+    classes, sizes = tuple(config.classes), config.get("size_classes")
+    pad_multiple = config.get("pad_multiple", 32)
+    are_sizes = sizes and tuple(sizes["names"]) == classes
+    return ModelSpec(
+        classes=classes,
+        img_size=config.img_size,
+        pad_multiple=config.img_size if pad_multiple == "square" else pad_multiple,
+        size_limits_px=tuple(sizes["limits_px"]) if sizes and are_sizes else None,
+        native_scale=config.get("native_scale", False),
+    )
+
+
+def resolve(config: Config) -> Config:
+    """Return a copy in which every part has the facts that it depends on. Idempotent."""
+    config = copy.deepcopy(config)
+    spec = model_spec(config)
+    multiple = 32 if config.get("pad_multiple") == "square" else spec.pad_multiple
+    if spec.img_size % multiple or not multiple <= spec.img_size <= MAX_IMG_SIZE:
+        raise IcedetError(
+            f"This model needs an image size that is a multiple of {multiple}, up to "
+            f"{MAX_IMG_SIZE}; got {spec.img_size}."
+        )
+    set_everywhere(config.model, num_classes=len(spec.classes), img_size=spec.img_size)
+    if spec.size_limits_px is None:
+        config.model.pop("size_rule", None)
+
+    for loader in filter(None, map(config.get, LOADERS)):
+        set_everywhere(
+            loader,
+            classes=spec.classes,
+            img_size=spec.img_size,
+            pad_multiple=spec.pad_multiple,
+            native_scale=spec.native_scale,
+        )
+        _fill(loader, batch_size=config.batch_size)
+        _fill(loader["dataset"], data_root=config.data_root, cache_gb=config.cache_gb)
+    if config.train_dataloader:
+        _resolve_training(config, spec)
+    return config
+
+
+def _fill(mapping: dict[str, Any], **values: Any) -> None:
+    mapping.update({key: value for key, value in values.items() if mapping.get(key) is None})
+
+
+def _resolve_training(config: Config, spec: ModelSpec) -> None:
+    loader = config.train_dataloader
+    set_everywhere(loader["sampler"], batch_size=loader["batch_size"])
+    _fill(config.train_cfg, max_epochs=config.epochs)
+    if config.get("augment") is not None:
+        if loader["dataset"].get("pipeline", [{}])[0].get("type") not in (None, "icedet.Mosaic"):
+            raise IcedetError(
+                "The config has both its own training pipeline and `augment`. Set augment = None, "
+                "or put your transforms in augment.extra."
+            )
+        loader["dataset"]["pipeline"] = training_pipeline(
+            config.augment, spec.img_size, spec.size_limits_px, config.device_augment
+        )
+
+
+def worker_count(config: Config) -> int:
+    """Loader processes per training process. On a small CPU they would only take its cores."""
+    if config.get("workers") is not None:
+        return int(config.workers)
+    cores, gpus = torch.get_num_threads(), torch.cuda.device_count()
+    if gpus:
+        return min(MAX_WORKERS, max(0, (psutil.cpu_count() or 1) // gpus - 1))
+    return min(MAX_WORKERS, cores // CPU_CORES_PER_WORKER)
+
+
+def build_network(model_config: dict[str, Any]) -> nn.Module:
+    """Build a resolved ``model`` entry. Weights are neither initialised nor downloaded."""
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        return MODELS.build(Config(dict(model=model_config)).model)
+
+
+def build_model(config: str | Path | Config) -> tuple[nn.Module, ModelSpec]:
+    """Build a config's untrained model."""
+    resolved = resolve(load_config(config))
+    return build_network(resolved.model), model_spec(resolved)
+
+
+def write_config(path: Path, config: Config) -> None:
+    """Write a config as one file that inherits nothing."""
+    entries = [
+        f"{key} = {pprint.pformat(value, width=100, sort_dicts=False)}\n"
+        for key, value in config.to_dict().items()
+    ]
+    # MMEngine expands {{...}} even inside strings, which is the only place where it can occur.
+    write_text(path, "".join(entries).replace("{{", r"{\x7b"))

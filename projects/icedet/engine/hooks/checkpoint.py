@@ -1,0 +1,50 @@
+"""Writes ``best.pth``, ``last.pth`` and ``history.json``."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+
+from icedet.core.files import write_json
+from icedet.engine.checkpoint import write_checkpoint
+from icedet.engine.configs import model_spec
+from icedet.registry import HOOKS
+
+
+def best_record(history: list[dict[str, float]]) -> dict[str, float] | None:
+    """Return the epoch with the highest mAP50-95; of equals, the latest."""
+    validated = [record for record in history if "mAP50_95" in record]
+    return max(reversed(validated), key=lambda record: record["mAP50_95"], default=None)
+
+
+@HOOKS.register_module()
+class CheckpointHook(Hook):
+    """Saves after validation, so that a checkpoint stands for a whole epoch.
+
+    Args:
+        min_seconds: Epochs shorter than this are not each saved.
+    """
+
+    priority = "VERY_LOW"
+
+    def __init__(self, min_seconds: float = 5.0) -> None:
+        self.min_seconds = min_seconds
+        self._saved_at = time.monotonic()
+
+    @master_only
+    def after_recorded_epoch(self, runner: Any) -> None:
+        loop, folder = runner.train_loop, Path(runner.work_dir)
+        is_best = best_record(loop.history) is loop.history[-1]
+        if not (is_best or loop.finished or time.monotonic() - self._saved_at >= self.min_seconds):
+            return
+        thresholds = [record["score_thr"] for record in loop.history if "score_thr" in record]
+        spec = replace(model_spec(runner.cfg), best_score_thr=thresholds[-1] if thresholds else None)
+        weights, training = runner.training_state()
+        if is_best:
+            write_checkpoint(folder / "best.pth", weights, runner.cfg.model, spec)
+        write_checkpoint(folder / "last.pth", weights, runner.cfg.model, spec, training)
+        write_json(folder / "history.json", loop.history)
+        self._saved_at = time.monotonic()

@@ -1,0 +1,82 @@
+"""Warm-up and decay as functions of the run's progress, so that they fit a run of any length."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from mmengine.hooks import Hook
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from icedet.core.errors import IcedetError
+from icedet.registry import HOOKS
+
+MIN_WARMUP_STEPS = 30
+MAX_WARMUP_SHARE = 0.15
+NORM_RAMP_STEPS = 4
+# Each gives the share of the way from the final rate to the full one. "step" is MMDetection's
+# 1x schedule: a tenth after 8 of 12 epochs, and the final rate after 11.
+DECAYS: dict[str, Callable[[float], float]] = {
+    "linear": lambda progress: 1 - progress,
+    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
+    "step": lambda progress: 1 if progress < 8 / 12 else 1 / 11 if progress < 11 / 12 else 0,
+}
+
+
+@HOOKS.register_module()
+class ScheduleHook(Hook):
+    """Sets each group's rate and momentum before every step.
+
+    BatchNorm's running statistics also start with a short memory. With YOLO's momentum of 0.03
+    they would otherwise lag behind the weights for the whole of a short run.
+
+    Args:
+        warmup_epochs: Lengthened to 30 steps, then cut to 15% of the run.
+        warmup_bias_lr: The rate that biases start from. Other parameters start from 0.
+        warmup_momentum: Where SGD's momentum or Adam's first beta starts, if it is warmed.
+        final_lr_factor: The last rate as a share of the full one.
+        decay: ``"linear"``, ``"cosine"`` or ``"step"``.
+    """
+
+    def __init__(
+        self,
+        warmup_epochs: float = 3,
+        warmup_bias_lr: float = 0.0,
+        warmup_momentum: float | None = None,
+        final_lr_factor: float = 0.01,
+        decay: str = "linear",
+    ) -> None:
+        if decay not in DECAYS:
+            raise IcedetError(f"schedule.decay must be one of {', '.join(DECAYS)}; got {decay!r}.")
+        self.warmup_epochs, self.warmup_bias_lr = warmup_epochs, warmup_bias_lr
+        self.warmup_momentum, self.final_lr_factor = warmup_momentum, final_lr_factor
+        self.decay = DECAYS[decay]
+
+    def before_train(self, runner: Any) -> None:
+        for group in runner.optim_wrapper.param_groups:
+            group.setdefault("initial_lr", group["lr"])
+            group.setdefault("initial_momentum", group.get("betas", [group.get("momentum")])[0])
+        # A compiled step would be traced again for each new momentum.
+        modules = () if runner.cfg.compile_step else runner.network.modules()
+        self._norms = [
+            (module, module.momentum)
+            for module in modules
+            if isinstance(module, _BatchNorm) and module.momentum is not None
+        ]
+
+    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
+        loop = runner.train_loop
+        steps = max(self.warmup_epochs * len(loop.dataloader), MIN_WARMUP_STEPS)
+        warm = min(1, max((loop.iter + 1) / steps, loop.progress / MAX_WARMUP_SHARE))
+        warm = warm if self.warmup_epochs else 1
+        factor = self.final_lr_factor + (1 - self.final_lr_factor) * self.decay(loop.progress)
+        for group in runner.optim_wrapper.param_groups:
+            start = self.warmup_bias_lr if group.get("is_bias") else 0
+            group["lr"] = start * (1 - warm) + group["initial_lr"] * factor * warm
+            if self.warmup_momentum is not None and group["initial_momentum"]:
+                momentum = self.warmup_momentum * (1 - warm) + group["initial_momentum"] * warm
+                if "betas" in group:
+                    group["betas"] = (momentum, *group["betas"][1:])
+                else:
+                    group["momentum"] = momentum
+        for norm, momentum in self._norms:
+            norm.momentum = max(momentum, NORM_RAMP_STEPS / (loop.iter + NORM_RAMP_STEPS))

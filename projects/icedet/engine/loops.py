@@ -1,0 +1,190 @@
+"""Training by epochs or by minutes, exactly resumable, and validation with a loss."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine import runner as upstream
+from mmengine.dist import all_gather_object, all_reduce, broadcast_object_list
+from torch import Tensor, nn
+
+from icedet.core.errors import IcedetError
+from icedet.data.device import DeviceRenderer
+from icedet.engine.compiled import compile_loss
+from icedet.registry import LOOPS
+
+MAX_UNMIXED_SHARE = 0.25
+IMAGES_TRAINED_PER_IMAGE_VALIDATED = 20
+MAX_VALIDATIONS = 40
+VAL_LOSS_BATCH_STEP = 4
+
+
+@LOOPS.register_module()
+class TrainLoop(upstream.EpochBasedTrainLoop):
+    """Runs until ``progress``, which every schedule follows, reaches 1.
+
+    All randomness comes from the seed, the epoch and the step, so the loop's state is a few
+    numbers. Hooks get one more event, ``after_recorded_epoch``, once an epoch has been validated
+    and added to ``history``.
+
+    Args:
+        val_interval: Epochs between validations. By default they take a few percent of the run.
+    """
+
+    def __init__(
+        self, runner: Any, dataloader: Any, max_epochs: int, val_interval: int | None = None
+    ) -> None:
+        super().__init__(runner, dataloader, max_epochs, val_interval=val_interval or 1)
+        self.chooses_validations = val_interval is None
+        self.minutes: float | None = runner.cfg.minutes
+        self.history: list[dict[str, float]] = []
+        self.seconds = 0.0
+        self.finished = False
+        self._validated_at = (0, 0.0)
+        self._draw: Callable[[Any], Any] = lambda batch: batch
+        self._losses: list[Tensor] = []
+
+    @property
+    def progress(self) -> float:
+        """The share of the run that is done."""
+        if self.minutes is None:
+            return self._iter / self._max_iters
+        return min(1.0, self.seconds / (60 * self.minutes))
+
+    def state_dict(self) -> dict[str, Any]:
+        names = ("_epoch", "_iter", "history", "seconds", "finished", "_validated_at")
+        return {name.lstrip("_"): getattr(self, name) for name in names}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._epoch, self._iter, self.history = state["epoch"], state["iter"], state["history"]
+        self.seconds, self.finished = state["seconds"], state["finished"]
+        self._validated_at = state["validated_at"]
+
+    def run(self) -> nn.Module:
+        runner, dataset = self.runner, self.dataloader.dataset
+        if runner.cfg.device_augment:
+            self._draw = DeviceRenderer(dataset, runner.network.data_preprocessor.device)
+        elif self.dataloader.num_workers:
+            dataset.fill_cache()
+        runner.call_hook("before_train")
+        self._started = time.perf_counter() - self.seconds
+        with compile_loss(runner.network, runner.cfg.compile_step):
+            while not self.finished:
+                record = self.run_epoch()
+                self.finished = self.progress >= 1 or self.stop_training
+                if self.finished or self._validation_is_due():
+                    record.update(runner.val_loop.run())
+                    self._validated_at = (self._epoch, self.progress)
+                self.history.append(record)
+                runner.call_hook("after_recorded_epoch")
+        runner.call_hook("after_train")
+        return runner.model
+
+    def run_epoch(self) -> dict[str, float]:
+        runner, sampler = self.runner, self.dataloader.sampler
+        sampler.set_epoch(self._epoch)
+        sampler.mix = self._mixes()
+        runner.message_hub.update_info_dict({"epoch": self._epoch, "max_epochs": self._max_epochs})
+        runner.optim_wrapper.start_epoch(len(self.dataloader))
+        runner.call_hook("before_train_epoch")
+        runner.model.train()
+        self._losses.clear()
+        for index, batch in enumerate(self.dataloader):
+            self.run_iter(index, self._draw(batch))
+            if self.progress >= 1:
+                break
+        loss = torch.stack(self._losses).mean()
+        all_reduce(loss, "mean")
+        weights = [one for one in runner.network.state_dict().values() if one.is_floating_point()]
+        self._require_finite(loss + torch.stack(torch._foreach_norm(weights)).sum())
+        runner.call_hook("after_train_epoch")
+        self._epoch += 1
+        rate = runner.optim_wrapper.param_groups[0]["lr"]
+        return {"epoch": self._epoch, "seconds": self.seconds, "loss": loss.item(), "lr": rate}
+
+    def run_iter(self, idx: int, data_batch: Sequence[dict[str, Any]]) -> None:
+        runner = self.runner
+        entropy = np.random.SeedSequence([runner.seed, self._iter, runner.rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        runner.message_hub.update_info("iter", self._iter)
+        runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data_batch)
+        outputs = runner.model.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
+        loss = outputs["loss"].detach().float()
+        self._losses.append(loss)
+        if loss.is_cpu:  # Reading a GPU's loss would stall it; the epoch's end checks that.
+            self._require_finite(loss)
+        runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=outputs)
+        self._iter += 1
+        clock = [time.perf_counter() - self._started]
+        if self.minutes is not None:  # All ranks must stop at the same step.
+            broadcast_object_list(clock)
+        self.seconds = clock[0]
+
+    def _require_finite(self, value: Tensor) -> None:
+        if not value.isfinite():
+            raise IcedetError(
+                f"The loss or a weight stopped being finite in epoch {self._epoch + 1}. Earlier "
+                f"checkpoints in {self.runner.work_dir} are intact. Lower the learning rate with "
+                "--cfg-options optim_wrapper.optimizer.lr=..., or set precision=float32."
+            )
+
+    def _mixes(self) -> bool:
+        """Mosaic is off for the last ``close_mosaic_epochs``, or the last quarter if less."""
+        closing = (self.runner.cfg.get("augment") or {}).get("close_mosaic_epochs", 0)
+        if self._epoch == 0:
+            return True
+        total = self._max_epochs if self.minutes is None else self._epoch / self.progress
+        return total - self._epoch > min(closing, MAX_UNMIXED_SHARE * total)
+
+    def _validation_is_due(self) -> bool:
+        if not self.chooses_validations:
+            return self._epoch % self.val_interval == 0
+        epoch, progress = self._validated_at
+        ratio = len(self.runner.val_loop.dataloader.dataset) / len(self.dataloader.dataset)
+        return (
+            self._epoch - epoch >= math.ceil(IMAGES_TRAINED_PER_IMAGE_VALIDATED * ratio)
+            and self.progress - progress >= 1 / MAX_VALIDATIONS
+            and 1 - self.progress > (self.progress - progress) / 2  # The last one comes anyway.
+        )
+
+
+@LOOPS.register_module()
+class ValLoop(upstream.ValLoop):
+    """Adds ``val_loss``, from every fourth batch, to the metrics."""
+
+    def run(self) -> dict[str, float]:
+        runner = self.runner
+        runner.call_hook("before_val")
+        runner.call_hook("before_val_epoch")
+        runner.model.eval()
+        for index, batch in enumerate(self.dataloader):
+            self.run_iter(index, batch)
+        metrics = self.evaluator.evaluate(len(self.dataloader.dataset))
+        metrics["val_loss"] = self._loss()
+        runner.call_hook("after_val_epoch", metrics=metrics)
+        runner.call_hook("after_val")
+        return metrics
+
+    @torch.no_grad()
+    def _loss(self) -> float:
+        """Many heads give what their loss needs only in training mode; norms stay frozen."""
+        model = self.runner.network.train()
+        for module in model.modules():
+            if isinstance(module, nn.modules.batchnorm._BatchNorm):
+                module.eval()
+        losses = []
+        loader, batch_size = self.dataloader, self.runner.cfg.train_dataloader["batch_size"]
+        for indices in itertools.islice(loader.batch_sampler, 0, None, VAL_LOSS_BATCH_STEP):
+            # Heads scale their loss by the batch size, so match that of training.
+            items = [loader.dataset[index] for index in np.resize(indices, batch_size)]
+            batch = model.data_preprocessor(loader.collate_fn(items), False)
+            for sample in batch["data_samples"]:
+                boxes = sample.gt_instances.bboxes
+                boxes *= boxes.new_tensor(sample.scale_factor).repeat(2)
+            losses.append(model.parse_losses(model(**batch, mode="loss"))[0].item())
+        model.eval()
+        return float(np.mean([loss for rank in all_gather_object(losses) for loss in rank]))

@@ -1,0 +1,54 @@
+"""The evaluator as an MMEngine metric."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from mmengine.dist import all_gather_object
+from mmengine.evaluator import BaseMetric
+
+from icedet.core.detections import Detections
+from icedet.data.labels import Sample
+from icedet.evaluation.metric import Evaluation, evaluate
+from icedet.registry import METRICS
+
+HEADLINE = ("mAP50", "mAP50_95", "precision", "recall", "f1", "score_thr")
+
+
+class Scored(NamedTuple):
+    """An evaluation with what it was computed from."""
+
+    evaluation: Evaluation
+    samples: Sequence[Sample]
+    predictions: Sequence[Detections]
+
+
+@METRICS.register_module()
+class DetectionMetric(BaseMetric):
+    """Scores predictions with :func:`icedet.evaluation.metric.evaluate` and keeps the details."""
+
+    default_prefix = ""
+    latest: Scored
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        for data_sample in data_samples:
+            found = data_sample["pred_instances"]
+            detections = Detections(
+                found["bboxes"].float().cpu().numpy(),
+                found["scores"].float().cpu().numpy(),
+                found["labels"].cpu().numpy(),
+                self.dataset_meta["classes"],
+            )
+            self.results.append((data_sample["img_id"], data_sample["sample"], detections))
+
+    def compute_metrics(self, results: list[Any]) -> dict[str, float]:
+        _, samples, predictions = zip(*sorted(results, key=lambda row: row[0]), strict=True)
+        evaluation = evaluate(samples, predictions, self.dataset_meta["classes"])
+        self.latest = Scored(evaluation, samples, predictions)
+        summary = evaluation.summary()
+        return {name: summary[name] for name in HEADLINE}
+
+    def evaluate(self, size: int) -> dict[str, float]:
+        """Unlike MMEngine's, allow ranks to hold different numbers of images."""
+        results = [row for rank in all_gather_object(self.results) for row in rank]
+        self.results.clear()
+        return self.compute_metrics(results)

@@ -1,0 +1,67 @@
+"""Command-line flags, and their effect on a config."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from icedet.core.errors import IcedetError
+from icedet.engine.configs import LOADERS, set_everywhere
+
+
+@dataclass
+class TrainOptions:
+    """What a user may set without editing a config. ``None`` keeps the config's value.
+
+    Attributes:
+        data: The data set's folder or ``data.yaml``. Classes come from it.
+        work_dir: Where the run is written; by default a new folder in ``work_dirs``.
+        epochs: Length of the run.
+        minutes: Length of the run in wall-clock time, in place of epochs.
+        img_size: Input side in pixels.
+        batch_size: Images per step and process.
+        seed: Seeds the weights, the order of images and the augmentation.
+        resume: Continue the run in ``work_dir``, with the options that it was started with.
+        weights: A checkpoint of icedet, MMDetection or MMYOLO to start from.
+        cfg_options: Any other config values, by dotted key.
+    """
+
+    data: str | Path | None = None
+    work_dir: str | Path | None = None
+    epochs: int | None = None
+    minutes: float | None = None
+    img_size: int | None = None
+    batch_size: int | None = None
+    seed: int | None = None
+    resume: bool = False
+    weights: str | Path | None = None
+    cfg_options: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "minutes", "img_size", "batch_size"):
+            if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
+                raise IcedetError(f"--{name.replace('_', '-')} must be above 0; got {value}.")
+        if self.seed is not None and not 0 <= self.seed < 2**32:
+            raise IcedetError(f"--seed must lie between 0 and {2**32 - 1}; got {self.seed}.")
+        if self.epochs is not None and self.minutes is not None:
+            raise IcedetError("Give either --epochs or --minutes, not both.")
+
+    def settings(self) -> dict[str, Any]:
+        """Return, as plain data, the given options that decide what is learnt."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        for name in {"data", "weights"} & {*given}:
+            given[name] = str(Path(given[name]).expanduser().resolve())
+        return {name: value for name, value in given.items() if name not in ("work_dir", "resume")}
+
+    def apply(self, config: Config) -> None:
+        given = self.settings()
+        config.merge_from_dict(given.pop("cfg_options", {}))
+        renamed = {"data": "data_root", "weights": "load_from"}
+        values = {renamed.get(name, name): value for name, value in given.items()}
+        config.merge_from_dict(values)
+        set_everywhere([config[name] for name in LOADERS], **values)
+        if self.epochs is not None:
+            config.merge_from_dict({"minutes": None, "train_cfg.max_epochs": self.epochs})
+        if self.seed is not None and "randomness" in config:
+            config.randomness["seed"] = self.seed

@@ -1,0 +1,56 @@
+"""Process-wide set-up for training: the process group, the allocator and signals."""
+
+import ctypes
+import os
+import platform
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import distributed
+
+from icedet.core.errors import IcedetError
+from icedet.core.ranks import rank_and_world_size
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
+
+
+def join_process_group() -> bool:
+    """Join torchrun's processes, by NCCL on GPUs and gloo without. Return whether there are any."""
+    if not distributed.is_initialized() and rank_and_world_size()[1] > 1:
+        if torch.cuda.is_available():
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    return distributed.is_initialized()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed blocks instead of returning them to the kernel.
+
+    A CPU step frees and allocates the same large activations again and again, and faulting
+    their pages in each time is a good part of its cost.
+    """
+    if platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available():
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+class Interrupted(IcedetError, KeyboardInterrupt):
+    """Ctrl-C or SIGTERM ended a run."""
+
+
+@contextmanager
+def interruptible(message: str) -> Iterator[None]:
+    """Turn Ctrl-C and SIGTERM into :class:`Interrupted`, so that clean-up runs for both."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Interrupted(message) from None
+    finally:
+        if previous is not None:
+            signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,135 @@
+"""MMEngine's Runner, with safe checkpoints and a process group that needs no GPU."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import runner as upstream
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.dist import is_main_process
+from mmengine.logging import MMLogger
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from torch import Tensor, nn
+
+from icedet.core.errors import IcedetError
+from icedet.engine.checkpoint import load_starting_weights, read_checkpoint
+from icedet.engine.configs import resolve, worker_count
+from icedet.engine.hooks import EMAHook
+from icedet.engine.process import join_process_group
+from icedet.registry import RUNNERS
+
+
+@RUNNERS.register_module()
+class Runner(upstream.Runner):
+    """Runs icedet's configs, also from upstream's tools, which find it by ``runner_type``."""
+
+    optim_wrapper: Any
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> "Runner":
+        cfg = resolve(cfg)
+        if cfg.get("launcher", "none") in ("none", "pytorch"):
+            cfg.launcher = "pytorch" if join_process_group() else "none"
+        cfg.randomness = {"seed": cfg.seed, **cfg.get("randomness", {})}
+        cfg.optim_wrapper.setdefault("precision", cfg.precision)
+        cfg.default_hooks["param_scheduler"] = (
+            dict(type="ParamSchedulerHook")
+            if cfg.get("param_scheduler")
+            else dict(type="icedet.ScheduleHook", **cfg.schedule)
+        )
+        if cfg.ema is not None:
+            cfg.default_hooks["ema"] = dict(type="icedet.EMAHook", **cfg.ema)
+        workers = cfg.train_dataloader.setdefault("num_workers", worker_count(cfg))
+        cfg.train_dataloader.setdefault("persistent_workers", workers > 0)
+        return super().from_cfg(cfg)
+
+    @property
+    def network(self) -> Any:
+        """The model without its distributed wrapper."""
+        return self.model.module if is_model_wrapper(self.model) else self.model
+
+    @property
+    def _ema(self) -> EMAHook | None:
+        return next((hook for hook in self.hooks if isinstance(hook, EMAHook)), None)
+
+    def build_logger(self, log_level: int | str = "INFO", *args: Any, **kwargs: Any) -> MMLogger:
+        """Keep MMEngine's log in its file, and the terminal for progress and results."""
+        logger = super().build_logger(log_level, *args, **kwargs)
+        if self.cfg.get("quiet_log"):
+            for handler in logger.handlers:
+                if not isinstance(handler, logging.FileHandler):
+                    handler.setLevel(logging.ERROR)
+        return logger
+
+    def _log_env(self, env_cfg: dict[str, Any]) -> None:
+        """Upstream spends seconds on a compiler's version and on yapf; ``run.json`` has ours."""
+
+    def dump_config(self) -> None:
+        """Leave ``config.py`` to :func:`icedet.engine.train.train`, so a test cannot replace it."""
+
+    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: Any) -> nn.Module:
+        model = model.to(memory_format=torch.channels_last)
+        if self.distributed and get_device() == "cpu":
+            unused = self.cfg.get("find_unused_parameters", False)
+            return MMDistributedDataParallel(
+                module=model, broadcast_buffers=False, find_unused_parameters=unused
+            )
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def _init_model_weights(self) -> None:
+        """Skip downloading a backbone that the resumed weights replace."""
+        if self._resume_path() is None:
+            super()._init_model_weights()
+
+    def _resume_path(self) -> Path | None:
+        last = Path(self.work_dir, "last.pth")
+        return last if self._resume and last.is_file() else None
+
+    def load_or_resume(self) -> None:
+        training = not isinstance(self._train_loop, dict)  # Only train() builds that loop.
+        if training and (last := self._resume_path()):
+            self.resume(str(last))
+        elif training and self._load_from:
+            load_starting_weights(self.network, self._load_from)
+        elif not self._has_loaded and self._load_from:
+            self.load_checkpoint(self._load_from)
+        self._has_loaded = True
+
+    def training_state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """Return the weights to predict with, and all else that :meth:`resume` needs."""
+        training = {
+            "loop": self.train_loop.state_dict(),
+            "optimizer": self.optim_wrapper.state_dict(),
+            "schedulers": [scheduler.state_dict() for scheduler in self.param_schedulers or ()],
+            "weights": self.network.state_dict(),
+        }
+        weights = self.network.state_dict()
+        if self._ema is not None:
+            weights.update(self._ema.average)
+        return weights, training
+
+    def resume(self, filename: str, *args: Any, **kwargs: Any) -> None:
+        checkpoint = read_checkpoint(filename)
+        if "training" not in checkpoint:
+            raise IcedetError(f"{filename} holds no training state. Start from it with --weights.")
+        training = checkpoint["training"]
+        self.network.load_state_dict(training["weights"])
+        self.optim_wrapper.load_state_dict(training["optimizer"])
+        self.train_loop.load_state_dict(training["loop"])
+        for scheduler, state in zip(self.param_schedulers or (), training["schedulers"], strict=True):
+            scheduler.load_state_dict(state)
+        if self._ema is not None:
+            self._ema.average = checkpoint["state_dict"]
+
+    def train(self) -> nn.Module:
+        folder = Path(self.work_dir)
+        if is_main_process() and not self._resume and any(folder.glob("*.pth")):
+            raise IcedetError(f"{folder} holds an earlier run. Add --resume or choose another.")
+        # Kernels are chosen by rule, never by timing, so that a resumed run repeats exactly.
+        torch.backends.cudnn.benchmark = False
+        try:
+            return super().train()
+        finally:
+            self.call_hook("close")

@@ -1,0 +1,122 @@
+"""A whole training run, from a config and flags to weights, metrics and plots."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.dist import barrier, broadcast_object_list, is_main_process
+
+from icedet.core.errors import IcedetError
+from icedet.core.terminal import note
+from icedet.data.dataset import open_labels
+from icedet.data.labels import LabelSet, fingerprint
+from icedet.engine import run_folder
+from icedet.engine.checkpoint import read_checkpoint
+from icedet.engine.configs import classes_for, load_config, nested_dicts, resolve, write_config
+from icedet.engine.hooks.checkpoint import best_record
+from icedet.engine.options import TrainOptions
+from icedet.engine.process import interruptible, join_process_group, keep_freed_memory
+from icedet.engine.runner import Runner
+from icedet.engine.test import report
+from icedet.reports.curves import write_learning_curves
+
+
+def configure(config: Config, options: TrainOptions) -> tuple[Config, LabelSet]:
+    """Apply the flags, read and check the data, and resolve the config for its classes."""
+    options.apply(config)
+    data_root = config.train_dataloader["dataset"].get("data_root") or config.data_root
+    if data_root is None:
+        raise IcedetError(
+            "No data set was named. Pass --data with its folder or data.yaml, or try "
+            "`icedet data generate floes --out DIR` first."
+        )
+    labels = open_labels(data_root, reread=True)
+    config.classes = classes_for(config, labels.classes)
+    return resolve(config), labels
+
+
+def train(config: str | Path | Config, options: TrainOptions | None = None) -> Path:
+    """Train a model, also as one of torchrun's processes, and return the run's folder.
+
+    Args:
+        config: A config's path, a shipped config's stem, or a config that has been read.
+        options: What the command's flags would set.
+    """
+    options = options or TrainOptions()
+    config = load_config(config)
+    join_process_group()
+    named = options.work_dir or config.get("work_dir")
+    stem = Path(config.filename or "run").stem
+    chosen = [Path(named) if named else run_folder.default_folder(stem, options.resume)]
+    broadcast_object_list(chosen)
+    folder = chosen[0]
+
+    earlier = run_folder.read_record(folder) if options.resume else None
+    if earlier is not None:
+        options = _with_earlier_options(options, earlier["options"])
+    config, labels = configure(config, options)
+    record = {
+        "seed": config.get("randomness", {}).get("seed", config.seed),
+        "versions": run_folder.versions(),
+        "data_fingerprint": fingerprint(labels),
+        "options": options.settings(),
+        "settings": run_folder.learning_settings(config),
+        "pretrained": _starts_pretrained(config),
+        "finished": False,
+    }
+    if earlier is not None:
+        run_folder.require_same_run(folder, earlier, record)
+
+    stopped = f"Stopped. Continue with the same command and --work-dir {folder} --resume."
+    claim = run_folder.claim(folder, options.resume) if is_main_process() else nullcontext()
+    with claim, interruptible(stopped):
+        barrier()
+        if is_main_process():
+            write_config(folder / "config.py", config)
+            run_folder.write_record(folder, record)
+            counts = {name: len(labels.splits[name]) for name in ("train", "val")}
+            note(
+                f"Training {stem} on {counts['train']} images, validating on {counts['val']}; "
+                f"classes: {', '.join(config.classes)}. Writing to {folder}"
+            )
+        config.merge_from_dict(dict(work_dir=str(folder), resume=options.resume, quiet_log=True))
+        _run(config, folder, record)
+    return folder
+
+
+def _with_earlier_options(options: TrainOptions, earlier: dict[str, Any]) -> TrainOptions:
+    merged = {**earlier, **options.settings()}
+    merged["cfg_options"] = {**earlier.get("cfg_options", {}), **(options.cfg_options or {})}
+    return replace(options, **merged)
+
+
+def _starts_pretrained(config: Config) -> bool:
+    return bool(config.load_from) or any(
+        part.get("pretrained") or part.get("type") == "Pretrained"
+        for part in nested_dicts(config.model)
+    )
+
+
+def _run(config: Config, folder: Path, record: dict[str, Any]) -> None:
+    keep_freed_memory()
+    runner = Runner.from_cfg(config)
+    try:
+        runner.train()
+    except torch.OutOfMemoryError as error:
+        raise IcedetError("The GPU ran out of memory. Lower --batch-size or --img-size.") from error
+
+    loop, metric = runner.train_loop, runner.val_evaluator.metrics[0]
+    if best_record(loop.history) is not loop.history[-1] or not hasattr(metric, "latest"):
+        # Only rank 0 is sure to see the file.
+        best = [read_checkpoint(folder / "best.pth")["state_dict"] if is_main_process() else None]
+        broadcast_object_list(best)
+        runner.network.load_state_dict(best[0])
+        runner.val_loop.run()
+    if is_main_process():
+        write_learning_curves(loop.history, folder)
+        report(metric.latest, folder)
+        run_folder.write_record(folder, {**record, "train_seconds": loop.seconds, "finished": True})
+        note(f"Best weights: {folder / 'best.pth'}")

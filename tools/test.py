@@ -1,0 +1,7 @@
+"""Score a checkpoint. Takes MMDetection's flags and icedet's; see --help."""
+
+from icedet.cli.main import run
+from icedet.cli.mmdet_flags import test_tool
+
+if __name__ == "__main__":
+    run(test_tool)
