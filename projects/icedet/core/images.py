@@ -9,7 +9,7 @@ import io
 import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,8 +84,9 @@ def _header(path: Path | str, image: Image.Image) -> Header:
     orientation = 1
     if "exif" in image.info:  # getexif() would decode a whole PNG to look for a late chunk.
         exif = Image.Exif()
-        exif.load(image.info["exif"])
-        orientation = exif.get(_ORIENTATION_TAG, 1)
+        with suppress(SyntaxError, struct.error):  # Viewers show such a picture as it is stored.
+            exif.load(image.info["exif"])
+            orientation = exif.get(_ORIENTATION_TAG, 1)
         orientation = orientation if orientation in TURNS else 1
     width, height = image.size[::-1] if TURNS[orientation][0] else image.size
     return _within_limit(path, Header(width, height, orientation))

@@ -133,7 +133,7 @@ def with_classes(label_set: LabelSet, names: Sequence[str]) -> LabelSet:
         if (labels < 0).any():
             raise IcedetError(
                 f"{label_set.root}: its classes are {', '.join(label_set.classes)}, but the "
-                f"model's are {', '.join(names)}. Rename the classes, or use a model trained on them."
+                f"model's are {', '.join(names)}. Rename them, or use a model trained on them."
             )
         return replace(sample, labels=labels)
 

@@ -1,0 +1,1 @@
+"""Readers and writers of COCO, YOLO, Pascal VOC and LabelMe labels."""

@@ -1,0 +1,147 @@
+"""Ultralytics' ``data.yaml``. It is read as plain text values: ``download`` is never run."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from icedet.core.errors import IcedetError
+from icedet.data.formats.class_lists import by_number, read_class_list, split_names
+from icedet.data.formats.folder import Folder, name_of, split_name
+from icedet.data.formats.text import read_text
+from icedet.data.problems import quoted
+
+_MAX_CHARACTERS = 2**20
+_KEYS = "path|train|training|val|valid|validation|test|nc|names|classes|kpt_shape"
+_KEY = re.compile(rf"^( *)({_KEYS}|\d+)[^\S\n]*[:=：][^\S\n]*", re.IGNORECASE | re.MULTILINE)
+_WINDOWS_PATH = re.compile(r'"([A-Za-z]:\\[^"\n]*|\.{1,2}\\[^"\n]*)"')
+
+
+class DataYaml(NamedTuple):
+    """What the file says. ``splits`` holds folders or lists of images, as they were written."""
+
+    file: Path
+    base: str
+    names: list[str]
+    splits: dict[str, list[str]]
+    has_keypoints: bool
+
+
+def find_data_yaml(folder: Folder) -> Path | None:
+    """Return the YAML file that describes a set: the only one with ``names``, or ``data.yaml``."""
+    files = [f for suffix in (".yaml", ".yml") for f in folder.others[suffix]]
+    files = [file for file in files if len(Path(file).relative_to(folder.root).parts) <= 2]
+    usual = [file for file in files if re.match(r"data(set)?\.", name_of(file).lower())]
+    names = re.compile(rb"^\W*names\W*[:=]", re.IGNORECASE | re.MULTILINE)
+    found = usual or [file for file in files if names.search(Path(file).read_bytes())]
+    found = [file for file in found if Path(file).parent == folder.root] or found
+    if len(found) > 1:
+        raise IcedetError(f"{found[0]}: {found[1]} describes a data set, too. Give one of them.")
+    return Path(found[0]) if found else None
+
+
+def _parse(file: Path) -> dict[str, Any]:
+    text = "\n".join(read_text(file).splitlines())
+    if len(text) > _MAX_CHARACTERS:
+        raise IcedetError(f"{file}: over the limit of 1 MB. List images in a text file instead.")
+    # What YAML forbids but has one meaning: tabs, `nc:3`, `nc = 3`, "C:\data", typographic quotes.
+    text = text.expandtabs(4).translate(str.maketrans("“”‘’，\xa0\u3000", "\"\"'',  "))
+    text = _KEY.sub(r"\1\2: ", text)
+    text = _WINDOWS_PATH.sub(lambda match: match[0].replace("\\", "/"), text)
+    text = re.sub(rf"(?im)^ +({_KEYS}): ", lambda m: m[0] if "{" in text else m[0].lstrip(), text)
+    text = re.sub(r"(?m)^ *(\d+): ", r"  \1: ", text)
+    try:
+        node = yaml.compose(text, Loader=yaml.BaseLoader)
+        content = yaml.load(text, Loader=yaml.BaseLoader)  # Only text: a class "no" stays a name.
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise IcedetError(
+            f"{file}{f':{mark.line + 1}' if mark else ''}: not valid YAML "
+            f"({getattr(error, 'problem', 'odd characters or nesting')}). Correct that line."
+        ) from error
+    if not isinstance(content, dict):
+        raise IcedetError(f"{file}: it has no keys. Write `train:`, `val:` and `names:` lines.")
+    for mapping in (node, *(value for _, value in node.value)):
+        if isinstance(mapping, yaml.MappingNode):
+            keys = [key.value for key, _ in mapping.value]
+            if len(set(keys)) < len(keys):
+                twice = next(key for key, _ in mapping.value if keys.count(key.value) > 1)
+                raise IcedetError(f"{file}: the key {quoted(twice.value)} stands twice. Keep one.")
+    return {key.strip().lower(): value for key, value in content.items()}
+
+
+def _texts(file: Path, key: str, value: Any) -> list[str]:
+    values = value if isinstance(value, list) else [value]
+    if not all(isinstance(text, str) for text in values):
+        raise IcedetError(f"{file}: `{key}` holds nested entries. Write text or a list of texts.")
+    return [text.strip() for text in values]
+
+
+def _names(file: Path, content: dict[str, Any]) -> list[str]:
+    names = content.get("names") or content.get("classes") or []
+    count = "".join(_texts(file, "nc", content.get("nc", ""))).removesuffix(".0")
+    if isinstance(names, dict):
+        keys, values = list(names), _texts(file, "names", list(names.values()))
+        if all(map(str.isdecimal, values)) and not all(map(str.isdecimal, keys)):
+            keys, values = values, keys
+        if not all(map(str.isdecimal, keys)):
+            raise IcedetError(
+                f"{file}: `names` has the keys {quoted(keys)}. Use 0, 1, 2 and so on."
+            )
+        names = by_number(str(file), list(zip(map(int, keys), values, strict=True)))
+    elif isinstance(names, str) and names.endswith((".txt", ".names")):
+        names = read_class_list(str(file.parent / names))
+    elif len(names := _texts(file, "names", names)) == 1 and count != "1":
+        names = split_names(re.sub(r" {4,}", "\t", names[0]))
+        if len(names) == 1 and count == str(len(names[0].split())):
+            names = split_names("\t".join(names[0].split()))
+    if names and count.isdecimal() and int(count) != len(names):
+        raise IcedetError(
+            f"{file}: `nc` is {count}, but `names` has {len(names)}: {quoted(names)}. "
+            "Correct one of them."
+        )
+    return names
+
+
+def read_data_yaml(file: Path) -> DataYaml:
+    content = _parse(file)
+    splits: dict[str, list[str]] = {}
+    for key, value in content.items():
+        if re.fullmatch(_KEYS, key) and (split := split_name(key)):
+            entries = [e for e in _texts(file, key, value) if e.lower() not in ("", "~", "null")]
+            splits.setdefault(split, []).extend(entries)
+    base = "".join(_texts(file, "path", content.get("path", "")))
+    splits = {split: entries for split, entries in splits.items() if entries}
+    return DataYaml(file, base, _names(file, content), splits, "kpt_shape" in content)
+
+
+def _existing(base: Path, parts: tuple[str, ...]) -> Path | None:
+    """Follow a path as Windows would, whatever the letter case."""
+    path = Path(os.path.normpath(base.joinpath(*parts)))
+    if path.exists():
+        return path
+    for part in parts:
+        entries = base.iterdir() if base.is_dir() else ()
+        if not (same := [entry for entry in entries if entry.name.lower() == part.lower()]):
+            return None
+        base = same[0]
+    return base
+
+
+def resolve_entry(description: DataYaml, entry: str) -> Path | None:
+    """Find a split's folder or list, also in a set that was written elsewhere and moved here.
+
+    The path is tried from ``path``, then from the file's folder, then without its leading parts,
+    which also serves Roboflow's ``../train/images``.
+    """
+    here = description.file.parent
+    parts = Path(entry.replace("\\", "/")).expanduser().parts
+    bases = (here / Path(description.base.replace("\\", "/")).expanduser(), here)
+    last_split = max(
+        (i for i, part in enumerate(parts) if split_name(part)), default=len(parts) - 1
+    )
+    tries = [(base, parts) for base in bases]
+    tries += [(here, parts[start:]) for start in range(1, last_split + 1)]
+    return next(filter(None, (_existing(*attempt) for attempt in tries)), None)

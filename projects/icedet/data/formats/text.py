@@ -1,0 +1,64 @@
+"""Reading label files within their limits, and numbers as people write them."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from icedet.core.errors import IcedetError
+
+MAX_FILE_BYTES = 64 * 2**20  # Of a file about one image, a class list or a list of images.
+MAX_COCO_BYTES = 1024 * 2**20
+
+
+def read_bytes(path: Path | str, limit: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            if os.fstat(file.fileno()).st_size > limit:
+                raise IcedetError(
+                    f"{path}: over the limit of {limit // 2**20} MB for such a file. "
+                    "Divide it, or cut large images with `icedet data chips`."
+                )
+            return file.readall()
+    except OSError as error:
+        raise IcedetError(f"{path}: {error.strerror}. Restore the file or remove it.") from error
+
+
+def read_text(path: Path | str) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise IcedetError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_json(path: Path | str, limit: int = MAX_FILE_BYTES) -> Any:
+    try:
+        return json.loads(read_bytes(path, limit))
+    except json.JSONDecodeError as error:
+        raise IcedetError(
+            f"{path}:{error.lineno}: not valid JSON ({error.msg}, column {error.colno}). "
+            "Correct it or export it again."
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise IcedetError(f"{path}: this is not JSON in UTF-8. Save it as UTF-8.") from error
+
+
+def number(value: Any) -> float:
+    """Read a finite number, or text that holds one, with a decimal point or comma.
+
+    Raises:
+        ValueError: For anything else, and for ``1,234``, which may be a thousand.
+    """
+    if isinstance(value, str):
+        whole, comma, fraction = value.strip().replace("−", "-").partition(",")
+        if len(fraction) == 3 and whole.lstrip("+-0"):
+            raise ValueError(f"the comma in {value!r} may mark thousands or decimals")
+        value = f"{whole}.{fraction}" if comma else whole
+    try:
+        result = float(value)
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise ValueError(f"{str(value)[:40]!r} is not a number")
+    return result

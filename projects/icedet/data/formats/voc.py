@@ -1,0 +1,84 @@
+"""Pascal VOC's XML, as labelImg, Roboflow and CVAT write it, and the XML of the first LabelMe."""
+
+from xml.etree.ElementTree import Element, ParseError
+
+import numpy as np
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from icedet.core.errors import IcedetError
+from icedet.data.formats.collector import Collector, Objects
+from icedet.data.formats.text import number, read_bytes
+from icedet.data.masks import Rings, rings_box
+from icedet.data.problems import Kind
+
+
+def _parse(file: str) -> Element:
+    try:
+        root = fromstring(read_bytes(file).lstrip(b" \t\r\n"))
+    except ParseError as error:
+        raise IcedetError(
+            f"{file}:{error.position[0]}: not valid XML ({error}). Correct it or export it again."
+        ) from error
+    except DefusedXmlException as error:
+        raise IcedetError(f"{file}: it declares XML entities. Write their text out.") from error
+    except (ValueError, LookupError) as error:
+        raise IcedetError(f"{file}: its encoding cannot be read. Save it as UTF-8.") from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root
+
+
+def _text(element: Element, *paths: str) -> str:
+    return next((text for path in paths if (text := element.findtext(path, "").strip())), "")
+
+
+def _value(element: Element, path: str) -> float:
+    if not (text := _text(element, path)):
+        raise ValueError(f"it lacks <{path}>")
+    return number(text)
+
+
+def _rings(entry: Element) -> Rings | None:
+    polygon = entry.find("polygon")
+    if polygon is None:
+        return None
+    points = [(_value(point, "x"), _value(point, "y")) for point in polygon.findall("pt")]
+    if not points:  # Roboflow numbers the tags: x1, y1, x2 and so on.
+        values = {child.tag: number(child.text or "") for child in polygon}
+        pairs = [(f"x{index}", f"y{index}") for index in range(1, len(values) // 2 + 1)]
+        points = [(values[x], values[y]) for x, y in pairs if x in values and y in values]
+    return [np.array(points)] if len(points) >= 3 else None
+
+
+def read_voc_file(collector: Collector, file: str) -> tuple[Objects, str | None] | None:
+    """Read one file. Corners are taken as written, and ``difficult`` objects become crowd."""
+    root = _parse(file)
+    if root.tag != "annotation":
+        return None
+    objects = Objects(file)
+    width = _text(root, "size/width", "imagesize/ncols")
+    height = _text(root, "size/height", "imagesize/nrows")
+    try:
+        objects.size = (number(width or 0), number(height or 0))
+    except ValueError as error:
+        raise IcedetError(f"{file}, size: {error}. Correct or remove it.") from error
+    for position, entry in enumerate(root.iter("object"), 1):
+        if _text(entry, "deleted") == "1":
+            continue
+        try:
+            rings, corners = _rings(entry), entry.find("bndbox")
+            if corners is not None:
+                box = [_value(corners, name) for name in ("xmin", "ymin", "xmax", "ymax")]
+            elif rings:
+                box = rings_box(rings)
+                rings = None if _text(entry, "type") == "bounding_box" else rings
+            else:
+                raise ValueError("it has neither <bndbox> nor <polygon>")
+            difficult = _text(entry, "difficult").lower() in ("1", "1.0", "true", "yes")
+            label = collector.label(_text(entry, "name"))
+            objects.append(f"object {position}", label, box, rings, difficult)
+        except ValueError as error:
+            text = f"{error}. Correct or remove it."
+            collector.report(Kind.BAD_LABEL, file, f"object {position}", text)
+    return objects, _text(root, "filename") or None

@@ -1,0 +1,133 @@
+"""YOLO sets as Ultralytics, Roboflow, CVAT, Darknet and labelImg lay them out."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from icedet.core.errors import IcedetError
+from icedet.core.files import write_text
+from icedet.data.formats.class_lists import LIST_NAMES, declare_classes, find_class_list
+from icedet.data.formats.collector import Collector, Objects
+from icedet.data.formats.data_yaml import DataYaml, read_data_yaml, resolve_entry
+from icedet.data.formats.folder import Folder, name_of, parent_of
+from icedet.data.formats.pairing import collect_pairs, read_image_list
+from icedet.data.formats.writing import outlines_of, place_images
+from icedet.data.formats.yolo_rows import RowReader, looks_like_rows
+from icedet.data.labels import LabelSet, Sample
+from icedet.data.masks import Rings
+from icedet.data.problems import Kind, quoted
+
+
+def _include_with_labels(folder: Folder, images: Path) -> None:
+    """List a folder of images, and the one with ``labels`` for the last ``images`` in its path."""
+    folder.include(images)
+    before, found, after = f"{images}{os.sep}".rpartition(f"{os.sep}images{os.sep}")
+    if found and (labels := Path(before, "labels", after)).is_dir():
+        folder.include(labels)
+
+
+def _declared_splits(collector: Collector, description: DataYaml) -> dict[str, list[str]]:
+    folder, splits = collector.folder, {}
+    for split, entries in description.splits.items():
+        images = []
+        for entry in entries:
+            path = resolve_entry(description, entry)
+            if path is None:
+                # Roboflow names all three splits, whether or not it wrote them.
+                optional = split == "test" or (split == "val" and entry == "../valid/images")
+                text = f"`{split}` names {quoted(entry)}, which is not there. Correct the path."
+                kind = Kind.LEFT_OUT if optional else Kind.UNREADABLE
+                collector.report(kind, description.file, None, text)
+            elif path.is_dir():
+                _include_with_labels(folder, path)
+                start = f"{path}{os.sep}"
+                images += [image for image in folder.images if image.startswith(start)]
+            else:
+                listed = read_image_list(collector, str(path), split)
+                for parent in dict.fromkeys(map(parent_of, listed)):
+                    _include_with_labels(folder, Path(parent))
+                images += listed
+        splits[split] = list(dict.fromkeys(images))
+    return splits
+
+
+def yolo_files(folder: Folder) -> list[str]:
+    """Return the text files that are named for an image, or that hold rows of labels."""
+
+    def is_labels(file: str) -> bool:
+        if folder.has_stem(file):
+            return True
+        if name_of(file).lower() in LIST_NAMES or not Path(file).is_file():
+            return False
+        with Path(file).open(encoding="utf-8-sig", errors="replace") as text:
+            return looks_like_rows(text.read(2000))
+
+    return list(filter(is_labels, folder.others[".txt"]))
+
+
+def read_yolo(collector: Collector, data_yaml: Path | None) -> None:
+    folder = collector.folder
+    description = read_data_yaml(data_yaml) if data_yaml else None
+    splits = _declared_splits(collector, description) if description else None
+    if description and description.names:
+        source, names = str(description.file), description.names
+    else:
+        source, names = find_class_list(folder) or (str(data_yaml or folder.root), [])
+    if not names:
+        raise IcedetError(
+            f"{source}: the classes of these YOLO labels have no names. List them under `names:` "
+            "in data.yaml, or one to a line in classes.txt."
+        )
+    declare_classes(collector, source, names)
+    rows = RowReader(collector, name_of(source), bool(description and description.has_keypoints))
+    files = yolo_files(folder)
+    if splits:  # Leave alone what lies beside the set, such as a run's saved predictions.
+        used = {image for images in splits.values() for image in images}
+        homes = {parent_of(file) for file in files if used.intersection(folder.images_of(file))}
+        files = [file for file in files if parent_of(file) in homes]
+
+    def read(file: str) -> tuple[Objects, None]:
+        return rows.read(file), None
+
+    collect_pairs(collector, files, read, splits or None)
+
+
+def _one_ring(rings: Rings) -> np.ndarray:
+    """Join an object's parts by bridges of no width, since a row holds one polygon."""
+    if len(rings) == 1:
+        return rings[0]
+    return np.concatenate([part for ring in rings for part in (ring, ring[:1], rings[0][:1])])
+
+
+def _rows(sample: Sample, outlines: bool) -> str:
+    size = (sample.width, sample.height)
+    shapes = outlines_of(sample) if outlines else []
+    rows = []
+    for index, box in enumerate(sample.boxes.astype(float)):
+        if sample.crowd is not None and sample.crowd[index]:
+            continue
+        if outlines:
+            points = _one_ring(shapes[index] or [box[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)])
+            points = np.clip(points, 0, size)
+        else:
+            points = np.array([(box[:2] + box[2:]) / 2, box[2:] - box[:2]])
+        values = " ".join(f"{value:.8f}".rstrip("0").rstrip(".") for value in (points / size).flat)
+        rows.append(f"{sample.labels[index]} {values}\n")
+    return "".join(rows)
+
+
+def write_yolo(label_set: LabelSet, out: Path, outlines: bool = False) -> None:
+    """Write ``data.yaml``, ``images/<split>/`` and ``labels/<split>/``, without crowd regions.
+
+    With ``outlines`` every row is a polygon; an object without a shape gets its box's corners.
+    """
+    for split, samples in label_set.splits.items():
+        for sample, name in zip(samples, place_images(samples, out, split), strict=True):
+            file = (out / "labels" / split / name).with_suffix(".txt")
+            write_text(file, _rows(sample, outlines))
+    content = {split: f"images/{split}" for split in label_set.splits}
+    names = dict(enumerate(label_set.classes))
+    text = yaml.safe_dump({**content, "names": names}, allow_unicode=True, sort_keys=False)
+    write_text(out / "data.yaml", text)
