@@ -17,4 +17,4 @@ Threads = Annotated[int | None, typer.Option(help="Cores to use. Default: all.")
 Precision = Annotated[
     str, typer.Option(help="float32, half, or auto: half where it pays, except for exports.")
 ]
-Tile = Annotated[bool, typer.Option(help="Cut large scenes into tiles, for sea-ice models.")]
+Tile = Annotated[bool, typer.Option(help="Search large images tile by tile.")]

@@ -110,8 +110,10 @@ def _untrained(config_name: str | os.PathLike[str], img_size: int | None, path: 
 
     from icedet.engine.checkpoint import save_model
     from icedet.engine.configs import build_model, load_config
+    from icedet.engine.options import TrainOptions
 
-    config = load_config(config_name)
+    config = load_config(os.fspath(config_name))
+    TrainOptions(img_size=img_size).apply(config)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # Equal weights find their conversion in the cache.
         model, spec = build_model(config)

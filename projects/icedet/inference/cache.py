@@ -1,4 +1,4 @@
-"""Converted checkpoints, kept by content so that later runs need no torch.
+"""Converted checkpoints and compiled networks, kept by content so that later runs start fast.
 
 An entry is the SHA-256 of a graph followed by the graph. It appears in one rename, so concurrent
 writers are harmless, and a damaged one is simply a miss.
@@ -37,7 +37,11 @@ def entry_for(checkpoint: Path) -> Path:
         *sorted(here.parent.glob("models/**/*.py")),
     ):
         digest.update(source.read_bytes())
-    return cache_dir() / f"{digest.hexdigest()}.graph"
+    return entry_named(digest.hexdigest())
+
+
+def entry_named(key: str) -> Path:
+    return cache_dir() / f"{hashlib.sha256(key.encode()).hexdigest()}.graph"
 
 
 def read(entry: Path) -> bytes | None:
@@ -53,17 +57,8 @@ def read(entry: Path) -> bytes | None:
 
 def write(entry: Path, graph: bytes) -> None:
     """Store a graph, then drop the entries used least recently beyond ``LIMIT_BYTES``."""
-    try:
-        with replacing(entry) as scratch:
-            scratch.write_bytes(hashlib.sha256(graph).digest() + graph)
-    except OSError as error:
-        from icedet.core.terminal import note
-
-        note(
-            f"{entry.parent}: cannot keep the converted model ({error.strerror}), so each run "
-            "will convert it again. Set ICEDET_CACHE_DIR to a folder that you can write to."
-        )
-        return
+    with replacing(entry) as scratch, scratch.open("wb") as file:
+        file.writelines([hashlib.sha256(graph).digest(), graph])
     with suppress(OSError):  # Another process may be clearing up too.
         total = 0
         for path in sorted(entry.parent.glob("*.graph"), key=os.path.getmtime, reverse=True):

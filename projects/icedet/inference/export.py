@@ -13,13 +13,9 @@ from icedet.inference.agreement import check_agreement
 from icedet.inference.info import ModelInfo
 from icedet.inference.model_files import EXPORT_SUFFIXES, find_model, is_export
 from icedet.inference.predictor import Predictor
-from icedet.inference.runtimes.openvino_runtime import (
-    WEIGHTS_KEY,
-    OpenVINORuntime,
-    read_graph,
-    weights_digest,
-)
-from icedet.inference.vendors import import_nncf, import_openvino
+from icedet.inference.runtimes.openvino_graph import write_graph
+from icedet.inference.runtimes.openvino_runtime import OpenVINORuntime
+from icedet.inference.vendors import import_nncf
 
 CALIBRATION_IMAGES = 128
 CHECK_IMAGES = 300
@@ -96,12 +92,8 @@ def _float_graph(source: Path) -> bytes:
 def _write(onnx: bytes, path: Path) -> None:
     if path.suffix.lower() == ".onnx":
         path.write_bytes(onnx)
-        return
-    save, graph = import_openvino().save_model, read_graph(path, onnx)
-    save(graph, path, compress_to_fp16=False)
-    # Two files cannot be replaced at once, so the graph records which weights are its own.
-    graph.set_rt_info(weights_digest(path), ["framework", WEIGHTS_KEY])
-    save(graph, path, compress_to_fp16=False)
+    else:
+        write_graph(onnx, path)
 
 
 def _some(samples: Sequence[Sample], count: int) -> list[Sample]:
@@ -117,7 +109,9 @@ def _write_int8(onnx: bytes, info: ModelInfo, path: Path, data: Path) -> None:
     from icedet.inference.quantise import quantise
     from icedet.inference.testing import predict_split
 
-    splits = with_validation(with_classes(load_labels(data), info.spec.classes)).splits
+    splits = with_validation(
+        with_classes(load_labels(data, keep_splits=False), info.spec.classes)
+    ).splits
     calibration = _some(splits.get("train") or splits["val"], CALIBRATION_IMAGES)
     _write(quantise(onnx, info, [sample.image for sample in calibration]), path)
 

@@ -1,6 +1,7 @@
 """From images to detections, the same way on every runtime."""
 
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -74,7 +75,9 @@ class Predictor:
         self.spec = self.runtime.info.spec
         self.class_names = self.spec.classes
         self.gives_maps = self.runtime.info.kind == "maps"
-        self.default_score_thr = self.spec.best_score_thr or UNVALIDATED_SCORE_THR
+        # Rounded down, since the best threshold is the score of a box that should be kept.
+        best = self.spec.best_score_thr
+        self.default_score_thr = math.floor(best * 1000) / 1000 if best else UNVALIDATED_SCORE_THR
         self.score_thr = self.default_score_thr if score_thr is None else score_thr
         self.outlines, self.tile = outlines, tile
         self._pool = ThreadPoolExecutor(self.runtime.workers, "icedet")

@@ -18,10 +18,13 @@ from icedet.inference.predictor import Predictor
 from icedet.inference.sharing import shared
 
 
-def predict_split(predictor: Predictor, samples: Sequence[Sample]) -> list[Detections]:
+def predict_split(
+    predictor: Predictor, samples: Sequence[Sample], tile: bool = False
+) -> list[Detections]:
     """Predict at validation's low threshold. Under torchrun only rank 0 gets the results."""
     predictor = copy.copy(predictor)
     predictor.score_thr, predictor.outlines = predictor.runtime.info.selection.score_thr, False
+    predictor.tile = tile or predictor.gives_maps  # Tiled maps are the same maps in less memory.
     results = shared(predictor.stream, [sample.image for sample in samples])
     with progress_bar(rank_and_world_size()[0] == 0) as bar:
         return list(bar.track(results, len(samples), description="Testing"))
@@ -32,10 +35,10 @@ def load_split(data: Path, split: str | None, classes: Sequence[str]) -> tuple[s
 
     The default is ``val``, or the only split of a set that has just one.
     """
-    label_set = with_classes(load_labels(data), classes)
+    label_set = with_classes(load_labels(data, keep_splits=False), classes)
     names = list(label_set.splits)
     split = split or (names[0] if len(names) == 1 and names != ["train"] else "val")
-    if split == "val":
+    if split == "val" and "val" not in names:
         label_set = with_validation(label_set)
     if not label_set.splits.get(split):
         raise IcedetError(
@@ -49,6 +52,7 @@ def test(
     data: Path,
     split: str | None = None,
     out: Path | None = None,
+    tile: bool = False,
     **options: Any,
 ) -> Evaluation | None:
     """Print a model's scores and write them, with plots, to ``out``.
@@ -58,6 +62,7 @@ def test(
         data: A data set's folder or its ``data.yaml``.
         split: See :func:`load_split`.
         out: Where ``metrics.json`` and the plots go.
+        tile: Tile large images as prediction does. Validation during training does not.
         **options: Passed to :class:`Predictor`.
 
     Returns:
@@ -65,7 +70,7 @@ def test(
     """
     predictor = model if isinstance(model, Predictor) else Predictor(model, **options)
     split, samples = load_split(Path(data), split, predictor.class_names)
-    predictions = predict_split(predictor, samples)
+    predictions = predict_split(predictor, samples, tile)
     if rank_and_world_size()[0]:
         return None
     evaluation = evaluate(samples, predictions, predictor.class_names)

@@ -46,7 +46,7 @@ def test(
     data: Annotated[Path, typer.Option(help="A data set's folder or its data.yaml.")],
     out: Annotated[Path, typer.Option(help="Folder for metrics.json and the plots.")],
     split: Annotated[str | None, typer.Option(help="Default: val, or the only split.")] = None,
-    tile: Tile = True,
+    tile: Tile = False,
     runtime: Runtime = "auto",
     device: Device = None,
     threads: Threads = None,
@@ -55,8 +55,8 @@ def test(
     """Score a model on labelled data: mAP, PR curves and a confusion matrix."""
     from icedet.inference import testing
 
-    options = dict(runtime=runtime, device=device, threads=threads, precision=precision, tile=tile)
-    testing.test(model, data, split, out, **options)
+    options = dict(runtime=runtime, device=device, threads=threads, precision=precision)
+    testing.test(model, data, split, out, tile, **options)
 
 
 def register(app: typer.Typer) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from icedet.inference.info import INPUTS, ModelInfo
 
 GPU_BATCH_SIZE = 16
+MOST_WORKERS = 8  # Beyond this, Python's share of each image is the limit.
 
 
 @dataclass

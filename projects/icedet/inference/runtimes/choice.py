@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from icedet.core.errors import IcedetError
+from icedet.core.terminal import note
 from icedet.inference import cache
 from icedet.inference.model_files import SHIPPED_DIR, is_export
 from icedet.inference.runtimes.base import Runtime
@@ -64,7 +65,6 @@ def _open(path: Path, runtime: str, device: str, threads: int, half: bool) -> Ru
     if entry and (onnx := cache.read(entry)):
         return _open_graph(path, onnx, runtime, device, threads, half)
 
-    from icedet.core.terminal import note
     from icedet.engine.checkpoint import load_model
     from icedet.inference.convert import convert
     from icedet.inference.graph import deploy, describe
@@ -79,15 +79,25 @@ def _open(path: Path, runtime: str, device: str, threads: int, half: bool) -> Ru
                 raise
             note(str(error))
         else:
-            cache.write(entry, onnx)
+            _remember(entry, onnx)
             return _open_graph(path, onnx, runtime, device, threads, half)
     return TorchRuntime(deploy(model), spec, device, threads, half)
+
+
+def _remember(entry: Path, onnx: bytes) -> None:
+    try:
+        cache.write(entry, onnx)
+    except OSError as error:
+        note(
+            f"{entry.parent}: cannot keep the converted model ({error.strerror}), so each run "
+            "will convert it again. Set ICEDET_CACHE_DIR to a folder that you can write to."
+        )
 
 
 def _open_graph(
     path: Path, onnx: bytes | None, runtime: str, device: str, threads: int, half: bool
 ) -> Runtime:
     if runtime == "openvino" or (runtime == "auto" and device == "cpu"):
-        return OpenVINORuntime(path, onnx, threads, half)
+        return OpenVINORuntime(path, onnx, threads, half, keep=True)
     name = "onnxruntime" if runtime == "auto" else runtime
     return OnnxRuntime(path, onnx, name, device, threads, half)

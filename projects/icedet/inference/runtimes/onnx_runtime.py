@@ -8,7 +8,7 @@ import numpy as np
 from icedet.core.errors import IcedetError
 from icedet.inference.cache import cache_dir
 from icedet.inference.info import METADATA_KEY, ModelInfo
-from icedet.inference.runtimes.base import GPU_BATCH_SIZE, Batch, Runtime
+from icedet.inference.runtimes.base import GPU_BATCH_SIZE, MOST_WORKERS, Batch, Runtime
 from icedet.inference.vendors import import_onnxruntime
 
 
@@ -57,7 +57,7 @@ class OnnxRuntime(Runtime):
             raise missing
         if device != "cpu":
             onnxruntime.preload_dlls()  # Finds the CUDA libraries that came with torch's wheels.
-            self.batch_size, self.workers = GPU_BATCH_SIZE, min(8, max(2, threads))
+            self.batch_size, self.workers = GPU_BATCH_SIZE, min(MOST_WORKERS, max(2, threads))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -9,7 +9,7 @@ import torch
 from icedet.core.errors import IcedetError
 from icedet.core.spec import ModelSpec
 from icedet.inference.graph import Graph, describe
-from icedet.inference.runtimes.base import GPU_BATCH_SIZE, Batch, Runtime
+from icedet.inference.runtimes.base import GPU_BATCH_SIZE, MOST_WORKERS, Batch, Runtime
 
 
 class TorchRuntime(Runtime):
@@ -40,7 +40,7 @@ class TorchRuntime(Runtime):
         if self.info.kind != "other":
             self._graph.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if device != "cpu":
-            self.batch_size, self.workers = GPU_BATCH_SIZE, min(8, max(2, threads or 2))
+            self.batch_size, self.workers = GPU_BATCH_SIZE, min(MOST_WORKERS, max(2, threads or 2))
             self.precision = "float16" if half and self.info.kind != "other" else "float32"
         self._turn = threading.Lock()  # Upstream heads keep their prior grid between calls.
 
