@@ -22,8 +22,12 @@ REACH_PX = 2 * GROWTH_PX
 RUNNER_UP_SCORE = 0.1
 """Second readings of the same ice score below this."""
 
-_HALF = 127
-_RUNNER_UP_CORE_LEVELS = (50, 200)
+_ICE_LEVEL = 127
+_NECK_RADII = (2, 4)  # In cells of 2 x 2 pixels.
+# A reading is the level that cores exceed, and how many times wider than a neck two parts must
+# be for it to be cut. The runners-up join more readily and split more readily.
+_READING = (150, 2.2)
+_RUNNERS_UP = ((60, 0.0), (215, 1.4))
 
 
 def quantise(maps: np.ndarray) -> np.ndarray:
@@ -32,6 +36,38 @@ def quantise(maps: np.ndarray) -> np.ndarray:
         return maps
     rows = maps.astype(np.float32, copy=False).reshape(-1, maps.shape[-1])
     return cv2.convertScaleAbs(rows, alpha=255).reshape(maps.shape)
+
+
+def meeting_zone(labels: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    """Return where the kernel covers two different non-zero labels of a uint16 map."""
+    lowest = cv2.erode(labels - np.uint16(1), kernel)  # 0 wraps round to the highest value.
+    return cv2.subtract(cv2.dilate(labels, kernel), lowest) > 1
+
+
+def cut_necks(core: np.ndarray, ratio: float) -> np.ndarray:
+    """Cut an (H, W) bool mask where parts over ``ratio`` times as wide as a neck hang on it.
+
+    One missed pixel in a long seam would otherwise join two large floes.
+    """
+    height, width = core.shape
+    cells = cv2.erode(core.view(np.uint8), np.ones((2, 2), np.uint8), anchor=(0, 0))[::2, ::2]
+    depth = cv2.distanceTransform(np.ascontiguousarray(cells), cv2.DIST_L2, 3)
+    cuts = np.zeros(depth.shape, bool)
+    for radius in _NECK_RADII:
+        deep = depth > ratio * radius
+        if not deep.any():
+            break
+        count, parts = cv2.connectedComponents((depth > radius).view(np.uint8))
+        wide = np.unique(parts[deep])
+        if len(wide) > 1:
+            numbers = np.zeros(count, np.uint16)
+            numbers[wide] = np.arange(len(wide)) % 65535 + 1
+            bodies = numbers.take(parts)
+            reach = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3 * radius + 3,) * 2)
+            cuts |= meeting_zone(bodies, reach) & (bodies == 0)
+    if not cuts.any():
+        return core
+    return core & ~cuts.repeat(2, axis=1).repeat(2, axis=0)[:height, :width]
 
 
 def label_floes(ice: np.ndarray, core: np.ndarray) -> np.ndarray:
@@ -122,10 +158,11 @@ def floes_from_maps(
     from these; a count of floes must leave them out.
     """
     ice_map, core_map, quality = quantise(maps)
-    ice = ice_map > _HALF
+    ice = ice_map > _ICE_LEVEL
 
-    def read(core_level: int, gain: float, known: set[bytes]) -> Detections:
-        labels = label_floes(ice, core_map > core_level)
+    def read(core_level: int, neck_ratio: float, gain: float, known: set[bytes]) -> Detections:
+        core = core_map > core_level
+        labels = label_floes(ice, cut_necks(core, neck_ratio) if neck_ratio else core)
         boxes, _, means = measure_regions(labels, quality)
         # A floe that measures just under the smallest size may truly reach it.
         shortfall_px = np.maximum(SMALLEST_FLOE_PX - longest_sides(boxes), 0)
@@ -143,11 +180,11 @@ def floes_from_maps(
         classes = size_labels(boxes, limits) if limits else np.zeros(len(boxes))
         return Detections(boxes, scores[kept], classes, spec.classes, rings)
 
-    floes = read(_HALF, 1.0, set())
+    floes = read(*_READING, 1.0, set())
     if alternatives and score_thr < RUNNER_UP_SCORE:
-        for level in _RUNNER_UP_CORE_LEVELS:
+        for reading in _RUNNERS_UP:
             known = {box.tobytes() for box in floes.boxes}
-            floes = Detections.concatenate([floes, read(level, RUNNER_UP_SCORE, known)])
+            floes = Detections.concatenate([floes, read(*reading, RUNNER_UP_SCORE, known)])
         if spec.size_limits_px:
             others = _in_other_class(floes, spec.size_limits_px)
             floes = Detections.concatenate([floes, others[others.scores >= max(score_thr, 1e-3)]])

@@ -95,3 +95,13 @@ def pack_floes(
             ring = shapes[shape, :: 1 if diameter > 30 else 6] * (diameter - 0.8)
             _stamp(pieces, ring + centre - 0.5, index + 1)
     return pieces
+
+
+def press_together(pieces: np.ndarray, by_px: float) -> np.ndarray:
+    """Widen every floe until it meets its neighbours, by ``by_px`` at most."""
+    if not by_px or not pieces.any():
+        return pieces
+    distance, nearest = cv2.distanceTransformWithLabels(
+        (pieces == 0).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    return pieces[pieces > 0][nearest - 1] * (distance <= by_px)

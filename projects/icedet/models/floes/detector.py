@@ -1,0 +1,103 @@
+"""The floe model behind MMDetection's detector interface."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.models.detectors import BaseDetector
+from mmdet.structures import DetDataSample, SampleList
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from icedet.core.errors import IcedetError
+from icedet.core.outlines import floes_from_maps
+from icedet.core.sizes import SIZE_CLASSES
+from icedet.core.spec import ModelSpec
+from icedet.models.floes.targets import instances_from_boxes
+from icedet.registry import MODELS
+
+
+@MODELS.register_module()
+class FloeDetector(BaseDetector):
+    """Finds floes as regions of predicted maps. A floe's class is its measured size.
+
+    Args:
+        backbone: Gives features from stride 2 upwards.
+        neck: Gives features whose first two are at strides 2 and 4.
+        head: See ``icedet.FloeMapHead``.
+        num_classes: Three with a size rule, otherwise one.
+        size_rule: ``dict(limits_px=(32, 128))``, or ``None`` when the classes are not sizes.
+        test_cfg: ``score_thr`` and ``alternatives``, for
+            :func:`~icedet.core.outlines.floes_from_maps`.
+    """
+
+    def __init__(
+        self,
+        backbone: dict[str, Any],
+        neck: dict[str, Any],
+        head: dict[str, Any],
+        num_classes: int,
+        size_rule: dict[str, Any] | None = None,
+        test_cfg: dict[str, Any] | None = None,
+        data_preprocessor: dict[str, Any] | None = None,
+        init_cfg: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(data_preprocessor, init_cfg)
+        classes = SIZE_CLASSES if size_rule else ("floe",)
+        if num_classes != len(classes):
+            raise IcedetError(
+                f"The data has {num_classes} classes that are not floe sizes, and this model "
+                "tells floes apart by size only. Label one class, or "
+                f"{', '.join(SIZE_CLASSES)}, or train a box model such as yolov8_n_sea-ice."
+            )
+        limits_px = size_rule and tuple(size_rule["limits_px"])
+        self._spec = ModelSpec(classes, 0, size_limits_px=limits_px or None, native_scale=True)
+        self.test_cfg = test_cfg or dict(score_thr=0.001)
+        self.backbone, self.neck, self.head = map(MODELS.build, (backbone, neck, head))
+
+    def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
+        return self.neck(self.backbone(batch_inputs))
+
+    def _forward(
+        self, batch_inputs: Tensor, batch_data_samples: SampleList | None = None
+    ) -> tuple[Tensor, Tensor]:
+        return self.head(self.extract_feat(batch_inputs))
+
+    def maps(self, batch_inputs: Tensor) -> Tensor:
+        """Return (B, 3, H, W) ice, core and quality between 0 and 1."""
+        return self.head.maps(self.extract_feat(batch_inputs))
+
+    def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
+        instance_maps = list(map(_true_floes, batch_inputs, batch_data_samples))
+        return self.head.loss(self.extract_feat(batch_inputs), instance_maps)
+
+    def predict(
+        self, batch_inputs: Tensor, batch_data_samples: SampleList, rescale: bool = True
+    ) -> SampleList:
+        results = []
+        batch_maps = self.maps(batch_inputs).detach().float().cpu().numpy()
+        for maps, sample in zip(batch_maps, batch_data_samples, strict=True):
+            scale = np.array(sample.get("scale_factor", (1, 1)))
+            height, width = np.rint(sample.ori_shape[:2] * scale[::-1]).astype(int)
+            floes = floes_from_maps(
+                maps[:, :height, :width], self._spec, outlines=False, **self.test_cfg
+            )
+            if rescale:
+                floes = floes.transformed(scale=tuple(1 / scale))
+            found = InstanceData(
+                bboxes=torch.from_numpy(floes.boxes),
+                scores=torch.from_numpy(floes.scores),
+                labels=torch.from_numpy(floes.labels),
+            )
+            results.append(found.to(batch_inputs.device))
+        return self.add_pred_to_datasample(batch_data_samples, results)
+
+
+def _true_floes(image: Tensor, sample: DetDataSample) -> np.ndarray:
+    """Return a sample's map of floe numbers, estimated from its boxes if it has no masks."""
+    if "instance_map" not in sample:
+        grey = image.detach().float().mean(dim=0).cpu().numpy()
+        return instances_from_boxes(grey, sample.gt_instances.bboxes.cpu().numpy())
+    instances = sample.instance_map.cpu().numpy()
+    padding = np.subtract(image.shape[1:], instances.shape)
+    return np.pad(instances, [(0, extra) for extra in padding]) if padding.any() else instances
