@@ -5,6 +5,7 @@ from mmdet.structures import SampleList
 from torch import Tensor
 
 from icedet.models.heads import YOLOv8Head
+from icedet.models.layers.cpu_training import use_cheaper_forms
 from icedet.models.postprocess.selection import dense_candidates, select_detections
 from icedet.registry import MODELS
 
@@ -46,6 +47,7 @@ class Detector(SingleStageDetector):
             head.setdefault("featmap_strides", getattr(self.backbone, "strides", (8, 16, 32)))
         self.bbox_head = MODELS.build(head)
         self.size_rule = MODELS.build(size_rule) if size_rule else None
+        use_cheaper_forms(self)
 
     def predict(
         self, batch_inputs: Tensor, batch_data_samples: SampleList, rescale: bool = True

@@ -49,7 +49,7 @@ class _LevelFusion(nn.Module):
         weights = self.weigh(torch.cat(embedded, 1)).softmax(1).split(1, 1)
         mixed = aligned[0] * weights[0]
         for x, weight in zip(aligned[1:], weights[1:], strict=True):
-            mixed = mixed + x * weight
+            mixed = mixed.addcmul_(x, weight) if self.training else mixed + x * weight
         return self.out_conv(mixed)
 
     def switch_to_deploy(self) -> None:

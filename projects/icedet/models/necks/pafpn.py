@@ -7,7 +7,7 @@ import torch
 from mmyolo.models import necks
 from torch import Tensor, nn
 
-from icedet.models.layers.csp import conv_block, replace_units
+from icedet.models.layers.csp import conv_block, replace_units, run_on_upsampled
 from icedet.models.layers.dff import DFFBottleneck
 from icedet.registry import MODELS
 
@@ -66,7 +66,11 @@ class YOLOv8PAFPN(necks.YOLOv8PAFPN):
         for step, block in enumerate(self.top_down_layers):
             level = top - step - 1
             deep, shallow = self._join(step, maps[level + 1], maps[level])
-            maps[level] = block(torch.cat([self.upsample_layers[step](deep), shallow], 1))
+            upsample = self.upsample_layers[step]
+            if self.training:
+                maps[level] = run_on_upsampled(block, deep, shallow, upsample)
+            else:
+                maps[level] = block(torch.cat([upsample(deep), shallow], 1))
         for level, block in enumerate(self.bottom_up_layers):
             deep = self.downsample_layers[level](maps[level])
             maps[level + 1] = block(torch.cat(self._join(top + level, deep, maps[level + 1]), 1))
