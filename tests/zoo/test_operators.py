@@ -13,6 +13,7 @@ from mmcv import ops
 from mmdet.models import SSDHead, TOODHead
 from mmdet.models.losses import focal_loss
 from mmengine import ConfigDict, DefaultScope
+from mmyolo.models import YOLOv6EfficientRep
 
 DEVICES = [
     "cpu",
@@ -122,3 +123,17 @@ def test_stock_ssd_head_predicts():
         *head([torch.zeros(1, 4, 2, 2)]), batch_img_metas=[dict(img_shape=(16, 16))]
     )
     assert len(found) > 0
+
+
+def test_yolov6_stem_trains_in_channels_last_layout():
+    # Without the patch this can end the interpreter, on CPUs with AVX2.
+    with DefaultScope.overwrite_default_scope("mmyolo"):
+        branch = YOLOv6EfficientRep(deepen_factor=0.1, widen_factor=0.25).stem.rbr_1x1
+    assert branch.conv.stride == (1, 1)
+    images = torch.rand(2, 3, 64, 128).contiguous(memory_format=torch.channels_last)
+    weight = branch.conv.weight
+    actual = branch(images, norm=False)
+    expected = F.conv2d(images.double(), weight.double(), stride=2).float()
+    torch.testing.assert_close(actual, expected)
+    gradients = (torch.autograd.grad(x.square().mean(), weight) for x in (actual, expected))
+    torch.testing.assert_close(*gradients)

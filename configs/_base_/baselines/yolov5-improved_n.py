@@ -1,0 +1,5 @@
+_base_ = "yolov5_n.py"
+
+model = dict(
+    backbone=dict(type="icedet_zoo.ImprovedCSPDarknet"), neck=dict(type="icedet_zoo.ImprovedPAFPN")
+)

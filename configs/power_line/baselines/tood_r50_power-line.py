@@ -1,0 +1,4 @@
+_base_ = [
+    "../../_base_/baselines/tasks/power_line.py",
+    "../../_base_/baselines/tood_r50.py",
+]

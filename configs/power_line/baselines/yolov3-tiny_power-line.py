@@ -1,0 +1,4 @@
+_base_ = [
+    "../../_base_/baselines/tasks/power_line.py",
+    "../../_base_/baselines/yolov3-tiny.py",
+]

@@ -1,0 +1,4 @@
+_base_ = [
+    "../../_base_/baselines/tasks/sea_ice.py",
+    "../../_base_/baselines/gold-yolo_n.py",
+]

@@ -1,0 +1,4 @@
+_base_ = [
+    "../../_base_/baselines/tasks/sea_ice.py",
+    "../../_base_/baselines/rtdetr_l.py",
+]
