@@ -44,8 +44,18 @@ def draw_power_line(
         The (H, W, 3) uint8 RGB picture, (N, 4) float32 xyxy boxes, and (N,) int64 indices into
         ``CLASS_NAMES``.
     """
+    rgb = draw_landscape(rng, width, height)
+    boxes, labels = draw_conductors(rng, rgb)
+    rgb = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.3, 0.7))
+    grain = rng.standard_normal((height, width, 1), np.float32) * rng.uniform(1, 4)
+    exposure = (rng.uniform(0.8, 1.05) * rng.uniform(0.97, 1.03, 3)).astype(np.float32)
+    return _to_uint8(rgb * exposure + grain), boxes, labels
+
+
+def draw_conductors(rng: np.random.Generator, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Draw iced conductors onto a picture, in place, and return the ice's boxes and labels."""
+    height, width = rgb.shape[:2]
     unit = min(width, height)
-    rgb = _landscape(rng, width, height)
     boxes, labels = [], []
     reach = float(np.hypot(width, height)) / 2
     for conductor in _conductors(rng, width, height):
@@ -59,11 +69,7 @@ def draw_power_line(
             if box is not None:
                 boxes.append(box)
                 labels.append(label)
-    rgb = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.3, 0.7))
-    grain = rng.standard_normal((height, width, 1), np.float32) * rng.uniform(1, 4)
-    exposure = (rng.uniform(0.8, 1.05) * rng.uniform(0.97, 1.03, 3)).astype(np.float32)
-    rgb = _to_uint8(rgb * exposure + grain)
-    return rgb, np.array(boxes, np.float32).reshape(-1, 4), np.array(labels, np.int64)
+    return np.array(boxes, np.float32).reshape(-1, 4), np.array(labels, np.int64)
 
 
 def _to_uint8(values: np.ndarray) -> np.ndarray:
@@ -89,7 +95,7 @@ def _lines(rgb: np.ndarray, lines: np.ndarray, colour: np.ndarray, thickness_px:
     cv2.polylines(rgb, list(fixed), False, colour.tolist(), thickness, cv2.LINE_AA, _SHIFT)
 
 
-def _landscape(rng: np.random.Generator, width: int, height: int) -> np.ndarray:
+def draw_landscape(rng: np.random.Generator, width: int, height: int) -> np.ndarray:
     """Draw cloud, ridges of forest and snow that fade into haze, trees and towers."""
     unit = min(width, height)
     haze = np.array([(176, 184, 194), (140, 168, 204), (150, 153, 160)])[rng.integers(3)]

@@ -1,0 +1,330 @@
+import csv
+import gc
+import html
+import json
+import re
+import shutil
+import subprocess
+import tracemalloc
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import av
+import cv2
+import numpy as np
+import pytest
+import typer
+from PIL import Image
+from typer.testing import CliRunner
+
+from icedet.cli.commands.inspect import register
+from icedet.core.errors import IcedetError
+from icedet.core.images import read_image
+from icedet.power_line.flight import VideoOptions, inspect_flight
+
+BOX = (40, 30, 100, 50)
+XMP = (
+    b'drone-dji:GpsLatitude="-33.5" drone-dji:GpsLongitude="-70.25" drone-dji:RelativeAltitude="9"'
+)
+
+
+def table(out):
+    with (out / "findings.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.ascontiguousarray(pixels)).save(path, **options)
+    return path
+
+
+def run(*arguments):
+    app = typer.Typer()
+    register(app)
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+@pytest.fixture
+def pan(scene):
+    """Four seconds in which a red and then a blue object cross the view."""
+    wide = scene(960, 180, red=[(330, 40, 400, 60)], blue=[(560, 110, 620, 130)])
+    return [wide[:, 16 * index : 16 * index + 320] for index in range(40)]
+
+
+@pytest.fixture
+def subtitles():
+    return [
+        f"2024-01-15 14:30:0{i}.000\n[latitude: {-33 - i / 1000}] [longitude: -70.5] [abs_alt: 800]"
+        for i in range(5)
+    ]
+
+
+@pytest.mark.parametrize("place", ["beside.mp4", "inside.mp4", "inside.mkv"])
+def test_a_video_gives_one_placed_finding_for_each_object(
+    tmp_path, colour_predictor, write_video, write_srt, pan, subtitles, place
+):
+    srt = write_srt(tmp_path / "beside.SRT", subtitles)
+    video = write_video(tmp_path / place, pan, subtitles=srt if "inside" in place else None)
+    (tmp_path / "towers.csv").write_text("name,lat,lon\nT1,-33,-70.5\nT2,-33.003,-70.5\n")
+    out = tmp_path / "out"
+    inspection = inspect_flight(video, colour_predictor(), out, tmp_path / "towers.csv")
+
+    rows = table(out)
+    assert not inspection.problems
+    assert [(row["class"], row["tower"]) for row in rows] == [("mixed rime", "T1"), ("glaze", "T2")]
+    for row, width in zip(rows, (70, 60), strict=True):
+        time_s = float(row["video_time_s"])
+        assert float(row["lat"]) == pytest.approx(-33 - time_s / 1000, abs=1e-7)
+        assert (row["lon"], row["altitude_m"], row["source"]) == ("-70.5", "800.0", place)
+        assert row["time"] == f"2024-01-15T14:30:0{int(time_s)}"
+        assert int(row["sightings"]) >= 10
+        # The best picture shows all of the object, though it was first seen cut by the edge.
+        assert int(row["x_max_px"]) - int(row["x_min_px"]) == pytest.approx(width, abs=2)
+    # A thousandth of a degree of latitude is 110.9 m here.
+    distance_m = 110.9 * float(rows[0]["video_time_s"])
+    assert float(rows[0]["tower_distance_m"]) == pytest.approx(distance_m, abs=0.2)
+    assert (read_image(out / rows[1]["picture"]) @ (0, -1, 1) > 200).mean() > 0.01
+
+    points = [[float(row["lon"]), float(row["lat"])] for row in rows]
+    features = json.loads((out / "findings.geojson").read_text())["features"]
+    assert [feature["geometry"]["coordinates"] for feature in features] == points
+    marks = ElementTree.parse(out / "findings.kml").findall(".//{*}coordinates")
+    assert [list(map(float, mark.text.split(","))) for mark in marks] == points
+
+
+def test_bad_subtitles_are_counted_and_never_plotted(
+    tmp_path, colour_predictor, write_video, write_srt, pan, subtitles
+):
+    texts = ["[latitude: 0.0] [longitude: 0.0]", *subtitles[1:3], "[latitude: -33] [longitude: -7"]
+    write_srt(tmp_path / "a.srt", texts)
+    video = write_video(tmp_path / "a.mp4", pan)
+    inspection = inspect_flight(video, colour_predictor(), tmp_path / "out")
+    assert inspection.sources[0].positions == [(-33.001, -70.5), (-33.002, -70.5)]
+    assert [row["lon"] for row in table(tmp_path / "out")] == ["", "-70.5"]
+    assert "Skipped 2 of 4 subtitles" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_findings_without_a_position_are_kept(tmp_path, colour_predictor, write_video, pan):
+    started = {"creation_time": "2024-01-15T10:00:00Z"}
+    video = write_video(tmp_path / "a.mp4", pan, metadata=started)
+    inspect_flight(video, colour_predictor(), tmp_path)
+    assert [(row["lat"], row["time"][:18]) for row in table(tmp_path)] == [
+        ("", "2024-01-15T10:00:0")
+    ] * 2
+    features = json.loads((tmp_path / "findings.geojson").read_text())["features"]
+    assert [feature["geometry"] for feature in features] == [None, None]
+    assert len(ElementTree.parse(tmp_path / "findings.kml").findall(".//{*}Placemark")) == 2
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count("data:image/jpeg") == 2 and not re.search(r"https?:|src=\"(?!data:)", page)
+    assert "drone&#39;s" in page and "do not give ice thickness" in page
+
+
+def test_annotated_video_and_fewest_sightings(tmp_path, colour_predictor, write_video, pan):
+    frames = [frame.copy() for frame in pan]
+    frames[10][150:170, 20:60] = (255, 0, 0)
+    video, out = write_video(tmp_path / "a.mov", frames), tmp_path / "out"
+    assert len(inspect_flight(video, colour_predictor(), out).findings) == 3
+    options = VideoOptions(min_sightings=2, annotate=True)
+    assert [
+        f.id for f in inspect_flight(video, colour_predictor(), out, None, options).findings
+    ] == [1, 2]
+    assert len(list(out.glob("pictures/*"))) == 2
+    with av.open(str(out / "annotated/a.mp4")) as file:
+        drawn = list(file.decode(video=0))
+    assert [frame.time for frame in drawn] == pytest.approx(np.arange(20) / 5)
+    orange = np.abs(drawn[6].to_ndarray(format="rgb24").astype(int) - (255, 140, 0)).max(2) < 40
+    assert orange.sum() > 100
+
+
+def test_exif_orientation(tmp_path, colour_predictor, scene):
+    exif = Image.Exif()
+    exif[274] = 6
+    photo = save(tmp_path / "a.jpg", np.rot90(scene()), exif=exif, xmp=XMP)
+    (finding,) = inspect_flight(photo, colour_predictor(), tmp_path / "out").findings
+    assert finding.box == pytest.approx(BOX, abs=2)
+    rows, columns = np.nonzero(read_image(tmp_path / "out" / finding.picture) @ (1, -1, 0) > 200)
+    assert np.ptp(columns) > 2 * np.ptp(rows)
+    (row,) = table(tmp_path / "out")
+    assert [row[key] for key in ("lat", "lon", "altitude_m", "altitude_above")] == [
+        "-33.5",
+        "-70.25",
+        "9.0",
+        "take-off",
+    ]
+
+
+def test_pixel_formats_and_names(tmp_path, colour_predictor, scene):
+    card, rgb = tmp_path / "card", scene()
+    for name in ("a/覆冰 01.JPG", "b/覆冰 01.JPG"):
+        save(card / name, rgb)
+    save(card / "grey.png", rgb[..., 1])
+    save(card / "rgba.png", np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)]))
+    Image.fromarray(rgb).quantize().save(card / "palette.png")
+    cv2.imwrite(str(card / "deep.png"), rgb[..., ::-1].astype(np.uint16) * 257)
+    for _ in range(2):  # The second run must not inspect the first one's pictures.
+        inspection = inspect_flight(card, colour_predictor(), card / "out")
+        assert [source.frames for source in inspection.sources] == [1] * 6
+    names = ["a/覆冰 01.JPG", "b/覆冰 01.JPG", "deep.png", "palette.png", "rgba.png"]
+    assert [row["source"] for row in table(card / "out")] == names
+    assert all(finding.box == pytest.approx(BOX, abs=2) for finding in inspection.findings)
+    assert len(list(card.glob("out/pictures/*"))) == 5
+
+
+def test_thin_ice_in_a_large_photo_needs_the_tiled_pass(tmp_path, colour_predictor, scene):
+    thin, large = (1000, 700, 1100, 712), (200, 200, 900, 400)
+    photo = save(tmp_path / "a.jpg", scene(1920, 1080, red=[thin], blue=[large]))
+    assert len(inspect_flight(photo, colour_predictor(tile=False), tmp_path / "out").findings) == 1
+    findings = inspect_flight(photo, colour_predictor(), tmp_path / "out").findings
+    assert np.array([finding.box for finding in findings]) == pytest.approx(
+        np.array([thin, large]), abs=7
+    )
+
+
+def test_unreadable_files_are_named_and_do_not_stop_the_rest(
+    tmp_path, monkeypatch, colour_predictor, scene, write_video, write_srt, pan, subtitles
+):
+    card = tmp_path / "card"
+    whole = save(card / "000.jpg", scene(red=())).read_bytes()
+    for index in range(1, 499):
+        (card / f"{index:03d}.jpg").write_bytes(whole)
+    save(card / "499.jpg", scene())
+    (card / "250-cut.jpg").write_bytes(whole[: len(whole) // 2])
+    (card / "empty.mp4").touch()
+    write_video(card / "good.mp4", pan)
+    write_srt(card / "good.SRT", subtitles)
+    predictor = colour_predictor(img_size=96)
+    monkeypatch.setattr("icedet.inference.predictor.Predictor", lambda *a, **k: predictor)
+    result = run(*sorted(card.iterdir()), "--model", "colours", "--out", tmp_path / "out")
+    assert result.exit_code == 1 and "Files read: 501 of 503" in result.output
+    assert [row["source"] for row in table(tmp_path / "out")] == ["499.jpg", "good.mp4", "good.mp4"]
+    for text in (result.output, (tmp_path / "out/report.html").read_text("utf-8")):
+        assert "250-cut.jpg: cannot be read" in text and "empty.mp4: not a readable" in text
+
+
+def test_a_run_that_reads_nothing_leaves_earlier_results(tmp_path, colour_predictor, scene):
+    out = tmp_path / "out"
+    inspect_flight(save(tmp_path / "a.jpg", scene()), colour_predictor(), out)
+    before = {path: path.is_file() and path.read_bytes() for path in out.rglob("*")}
+    (tmp_path / "b.mp4").touch()
+    for name in ("b.mp4", "missing.jpg"):
+        with pytest.raises(IcedetError, match=name):
+            inspect_flight(tmp_path / name, colour_predictor(), out)
+    assert {path: path.is_file() and path.read_bytes() for path in out.rglob("*")} == before
+
+
+@pytest.mark.parametrize(
+    "options", [{"fps": 0}, {"fps": np.nan}, {"min_sightings": 0}, {"gps_order": "x"}]
+)
+def test_bad_options(options):
+    with pytest.raises(IcedetError, match="Give"):
+        VideoOptions(**options)
+
+
+@pytest.fixture
+def awkward_names(tmp_path, colour_predictor, scene):
+    """Results in which every name would do something if it were read as code."""
+    name, tower = '=1+1 <img src=x onerror="f()">', "@SUM(1) </script><b>]]>\x07&amp;"
+    photo = save(tmp_path / "-2+3 & 'x' {{7}}.jpg", scene(blue=[(200, 90, 260, 120)]), xmp=XMP)
+    (tmp_path / "towers.csv").write_text(f"name,lat,lon\n{tower},-33.5,-70.251\n")
+    inspect_flight(photo, colour_predictor((name, "glaze")), tmp_path, tmp_path / "towers.csv")
+    return {"class": name, "source": photo.name, "tower": tower}
+
+
+def test_names_stay_text(tmp_path, awkward_names):
+    page = (tmp_path / "report.html").read_text("utf-8")
+    mark = ElementTree.parse(tmp_path / "findings.kml").find(".//{*}Placemark")
+    feature = json.loads((tmp_path / "findings.geojson").read_text())["features"][0]
+    for column, text in awkward_names.items():
+        assert table(tmp_path)[0][column] == "'" + text
+        assert feature["properties"][column] == text
+        assert text not in page and text in html.unescape(page)
+        text = text.replace("\x07", "\ufffd")
+        assert mark.findtext(f".//{{*}}Data[@name='{column}']/{{*}}value") == text
+        assert html.escape(text) in mark.findtext("{*}description")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_the_filters_work_in_a_browser(tmp_path, awkward_names):
+    script = """<script>
+    const states = [];
+    for (const [selector, key, value] of [
+      ["#score", "value", 0], ["#score", "value", 0.7], ["#score", "value", 0],
+      ["[type=checkbox]", "checked", false], ["#tower", "selectedIndex", 1],
+      ["#sightings", "value", 2],
+    ]) {
+      const control = document.querySelector(selector);
+      control[key] = value;
+      control.dispatchEvent(new Event("input", {bubbles: true}));
+      const shown = [...document.querySelectorAll(".finding, #plot a")]
+        .filter((e) => e.checkVisibility());
+      states.push(shown.map((element) => element.id).sort().join(" "));
+    }
+    document.title = JSON.stringify([document.images.length, ...states]);
+    </script>"""
+    page = tmp_path / "report.html"
+    page.write_text(page.read_text("utf-8") + script, "utf-8")
+    flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
+    command = ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    both, first, second = (
+        "finding-1 finding-2 mark-1 mark-2",
+        "finding-1 mark-1",
+        "finding-2 mark-2",
+    )
+    assert json.loads(re.search("<title>(.*?)</title>", dom)[1]) == [
+        2,
+        both,
+        first,
+        both,
+        second,
+        second,
+        "",
+    ]
+
+
+def test_memory_does_not_grow_with_length(tmp_path, colour_predictor, scene, write_video):
+    def peak(seconds):
+        scenes = [scene(seed=second) for second in range(seconds)]  # Each has a new object.
+        video = write_video(tmp_path / "a.mp4", [rgb for rgb in scenes for _ in range(2)], rate=2)
+        gc.collect()
+        tracemalloc.start()
+        try:
+            assert len(inspect_flight(video, colour_predictor(), tmp_path).findings) == seconds
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    # Keeping each finding's picture would add 20 MB.
+    assert peak(40) < peak(8) + 4e6
+
+
+def test_a_real_model_from_the_command_line(tmp_path, scene, write_video, pan):
+    import torch
+
+    from icedet.engine.checkpoint import save_model
+    from icedet.engine.configs import build_model, load_config
+    from icedet.inference.predictor import Predictor
+
+    torch.manual_seed(0)
+    config = load_config("yolov8_n_power-line")
+    model, spec = build_model(config)
+    save_model(tmp_path / "model.pth", model, config, replace(spec, img_size=64))
+    photo, video = (
+        save(tmp_path / "a.jpg", scene(), xmp=XMP),
+        write_video(tmp_path / "b.mp4", pan[:6]),
+    )
+    options = ["--score-thr", 0, "--runtime", "torch", "--device", "cpu"]
+    result = run(
+        photo, video, "--model", tmp_path / "model.pth", "--out", tmp_path / "out", *options
+    )
+    assert result.exit_code == 0, result.output
+
+    found = Predictor(tmp_path / "model.pth", 0, "torch", "cpu")(photo)
+    rows = table(tmp_path / "out")
+    assert {row["source"] for row in rows} == {"a.jpg", "b.mp4"}
+    assert rows[0]["class"] == found.class_names[found.labels[0]]
+    assert [
+        int(rows[0][key]) for key in ("x_min_px", "y_min_px", "x_max_px", "y_max_px")
+    ] == pytest.approx(found.boxes[0], abs=0.5)
