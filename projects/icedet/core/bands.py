@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from icedet.core.errors import IcedetError
-from icedet.core.images import walk_files
+from icedet.core.images import is_image_name, walk_files
 from icedet.core.stretch import Units
 
 Bands = Sequence[int | str]
@@ -78,6 +78,13 @@ def choose_bands(
     if len(chosen) < len(shown):
         _note_once(f"Of {len(shown)} bands, reading {', '.join(map(str, chosen))} as the picture.")
     return chosen
+
+
+def holds_bands(folder: Path) -> bool:
+    """Tell a product's folder, with files of three bands or only band files, from one of scenes."""
+    matches = [_BAND_FILE.fullmatch(Path(f).name) for f in walk_files(folder) if is_image_name(f)]
+    bands = {band_key(match["band"]) for match in matches if match}
+    return len(bands) >= 3 or (len(bands) == len(matches) > 0)
 
 
 def band_files(folder: Path, bands: Bands | None) -> tuple[list[Path], Units | None]:

@@ -8,7 +8,7 @@ import glob
 import io
 import os
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -228,21 +228,24 @@ def walk_files(folder: Path) -> Iterator[str]:
     return visit(str(folder), frozenset())
 
 
-def is_image_name(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+def is_image_name(name: str, suffixes: Container[str] = IMAGE_SUFFIXES) -> bool:
+    return name[name.rfind(".") :].lower() in suffixes
 
 
-def find_images(inputs: Iterable[Path | str]) -> list[Path]:
+def find_images(
+    inputs: Iterable[Path | str], suffixes: Container[str] = IMAGE_SUFFIXES
+) -> list[Path]:
     """Expand files, folders (at any depth) and glob patterns into images, in order, each once."""
     found: dict[str, Path] = {}
     for given in inputs:
         path = Path(given).expanduser()
         if path.is_dir():
-            names = list(filter(is_image_name, walk_files(path)))
+            names = [name for name in walk_files(path) if is_image_name(name, suffixes)]
         elif path.exists():
             names = [str(path)]
         else:
-            names = sorted(filter(is_image_name, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+            matches = glob.glob(str(path), recursive=True)  # noqa: PTH207
+            names = sorted(name for name in matches if is_image_name(name, suffixes))
         if not names:
             cause = "this folder holds no images" if path.is_dir() else "no such image or folder"
             raise IcedetError(f"{given}: {cause}. Give JPEG, PNG, TIFF, BMP or WebP files.")

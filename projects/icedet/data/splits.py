@@ -1,6 +1,5 @@
 """Seeded splits that keep whole groups, such as scenes or flights, on one side."""
 
-import os
 import random
 import re
 from collections import defaultdict
@@ -11,7 +10,7 @@ import numpy as np
 
 from icedet.core.errors import IcedetError
 from icedet.core.terminal import note
-from icedet.data.formats.folder import split_name
+from icedet.data.formats.folder import names_only_a_split
 from icedet.data.labels import LabelSet, Sample
 from icedet.data.problems import quoted
 
@@ -20,17 +19,13 @@ VAL_SHARE = 0.2
 _PART_OF = re.compile(
     r"(.+)_x\d+_y\d+|(.+)_(?:jpe?g|png|tiff?|bmp)\.rf\.\w+|(.+?)[_-]frame[_-]?\d+", re.IGNORECASE
 )
-_FOR_SPLITS_ONLY = re.compile(r"images?|imgs?|jpegimages", re.IGNORECASE)
+_IMAGES = re.compile(r"images?|imgs?|jpegimages", re.IGNORECASE)
 
 
 def _folder(sample: Sample) -> str:
     """Return an image's folder without the parts that only name a split or say `images`."""
-    parts = str(sample.image).split(os.sep)[:-1]
-    return "/".join(p for p in parts if not (_FOR_SPLITS_ONLY.fullmatch(p) or _names_split(p)))
-
-
-def _names_split(part: str) -> bool:
-    return split_name(part) is not None and re.fullmatch(r"[a-z]+\d*", part.lower()) is not None
+    parts = sample.image.parts[:-1]
+    return "/".join(p for p in parts if not (_IMAGES.fullmatch(p) or names_only_a_split(p)))
 
 
 def _source(sample: Sample) -> str:

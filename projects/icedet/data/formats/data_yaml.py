@@ -2,6 +2,8 @@
 
 import os
 import re
+import textwrap
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ from icedet.data.problems import quoted
 _MAX_CHARACTERS = 2**20
 _KEYS = "path|train|training|val|valid|validation|test|nc|names|classes|kpt_shape"
 _KEY = re.compile(rf"^( *)({_KEYS}|\d+)[^\S\n]*[:=：][^\S\n]*", re.IGNORECASE | re.MULTILINE)
+_DOWNLOAD = re.compile(r"^download:.*\n(?:[ \t].*\n|\n)*", re.MULTILINE)
 _WINDOWS_PATH = re.compile(r'"([A-Za-z]:\\[^"\n]*|\.{1,2}\\[^"\n]*)"')
 
 
@@ -42,19 +45,38 @@ def find_data_yaml(folder: Folder) -> Path | None:
     return Path(found[0]) if found else None
 
 
+def _tidied(text: str) -> str:
+    """Rewrite what YAML forbids but has one meaning: tabs, ``nc:3``, ``nc = 3``, curly quotes."""
+    text = _DOWNLOAD.sub(lambda match: "\n" * match[0].count("\n"), text)
+    text = textwrap.dedent(
+        re.sub(r"(?m)^[ \t\xa0]+", lambda m: " " * len(m[0].expandtabs(4)), text)
+    )
+    text = "\n".join(line.rstrip() for line in text.splitlines())
+    text = re.sub(r"(?<=[:,\[-]) ?[\t\xa0]+|\t(?=[#:=\t])", " ", text)
+    text = re.sub(r"(?<!\w)[“‘]([^“”‘’\n]*)[”’]", r'"\1"', text.replace("\t", ", "))
+    text = re.sub(r"(?m)^[\w :=]*\[.*\]", lambda match: match[0].replace("，", ","), text)
+    text = re.sub(r"(?m)^(\d+: )", r"  \1", _KEY.sub(r"\1\2: ", text))
+    return _WINDOWS_PATH.sub(lambda match: match[0].replace("\\", "/"), text)
+
+
+def _load(text: str) -> tuple[Any, Any]:
+    """Return the node tree, and the content with every value as text: a class "no" stays one."""
+    try:
+        return yaml.compose(text, yaml.BaseLoader), yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError:
+        aligned = re.sub(rf"(?im)^ +({_KEYS}): ", r"\1: ", text)
+        aligned = re.sub(r"(?m)^ *(\d+: |- )", r"  \1", aligned)
+        if aligned == text:
+            raise
+        return _load(aligned)
+
+
 def _parse(file: Path) -> dict[str, Any]:
-    text = "\n".join(read_text(file).splitlines())
+    text = "\n".join(read_text(file).splitlines()) + "\n"
     if len(text) > _MAX_CHARACTERS:
         raise IcedetError(f"{file}: over the limit of 1 MB. List images in a text file instead.")
-    # What YAML forbids but has one meaning: tabs, `nc:3`, `nc = 3`, "C:\data", typographic quotes.
-    text = text.expandtabs(4).translate(str.maketrans("“”‘’，\xa0\u3000", "\"\"'',  "))
-    text = _KEY.sub(r"\1\2: ", text)
-    text = _WINDOWS_PATH.sub(lambda match: match[0].replace("\\", "/"), text)
-    text = re.sub(rf"(?im)^ +({_KEYS}): ", lambda m: m[0] if "{" in text else m[0].lstrip(), text)
-    text = re.sub(r"(?m)^ *(\d+): ", r"  \1: ", text)
     try:
-        node = yaml.compose(text, Loader=yaml.BaseLoader)
-        content = yaml.load(text, Loader=yaml.BaseLoader)  # Only text: a class "no" stays a name.
+        node, content = _load(_tidied(text))
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         raise IcedetError(
@@ -65,10 +87,9 @@ def _parse(file: Path) -> dict[str, Any]:
         raise IcedetError(f"{file}: it has no keys. Write `train:`, `val:` and `names:` lines.")
     for mapping in (node, *(value for _, value in node.value)):
         if isinstance(mapping, yaml.MappingNode):
-            keys = [key.value for key, _ in mapping.value]
-            if len(set(keys)) < len(keys):
-                twice = next(key for key, _ in mapping.value if keys.count(key.value) > 1)
-                raise IcedetError(f"{file}: the key {quoted(twice.value)} stands twice. Keep one.")
+            for key, count in Counter(key.value.lower() for key, _ in mapping.value).items():
+                if count > 1:
+                    raise IcedetError(f"{file}: the key {quoted(key)} stands twice. Keep one.")
     return {key.strip().lower(): value for key, value in content.items()}
 
 
@@ -94,7 +115,7 @@ def _names(file: Path, content: dict[str, Any]) -> list[str]:
     elif isinstance(names, str) and names.endswith((".txt", ".names")):
         names = read_class_list(str(file.parent / names))
     elif len(names := _texts(file, "names", names)) == 1 and count != "1":
-        names = split_names(re.sub(r" {4,}", "\t", names[0]))
+        names = split_names(names[0])
         if len(names) == 1 and count == str(len(names[0].split())):
             names = split_names("\t".join(names[0].split()))
     if names and count.isdecimal() and int(count) != len(names):

@@ -18,6 +18,7 @@ _SPLIT = re.compile(r"(?:^|[\W_])(?:(train)(?:ing|val)?|(val)(?:id|idation)?|(te
 _BY_KIND = re.compile(
     r"images?|imgs?|jpe?gimages|labels?|annotations?|anns?|xmls?|jsons?|txts?|labelme|voc|yolo"
 )
+_RESULT_FOLDERS = ("work_dirs", "runs")
 _MASK_FOLDERS = ("masks", "segmentationclass", "segmentationobject")
 
 
@@ -46,6 +47,15 @@ def stem_of(path: str) -> str:
     return folded(stem.rpartition(".")[0] if is_image_name(stem) else stem)
 
 
+def _ancestor(path: str, depth: int) -> str:
+    return folded(path.replace(os.sep, "/").split("/")[-depth:][0])
+
+
+def names_only_a_split(folder_name: str) -> bool:
+    """Tell ``train`` or ``val2017`` from ``test_flight``."""
+    return folder_name.isalnum() and split_name(folder_name) is not None
+
+
 class Folder:
     """Every file under a set's root. Paths are absolute strings: ``Path`` is too slow here.
 
@@ -71,8 +81,9 @@ class Folder:
         if any(folder.is_relative_to(walked) for walked in self._walked):
             return
         self._walked.append(folder)
+        results = tuple(f"{folder / name}{os.sep}" for name in _RESULT_FOLDERS)
         for path in walk_files(folder):
-            if path in self.files:
+            if path in self.files or path.startswith(results):
                 continue
             self.files.add(path)
             if not is_image_name(path):
@@ -95,7 +106,8 @@ class Folder:
             inside = path.is_relative_to(self.root)
             below = [folded(p) for p in path.relative_to(self.root).parts] if inside else []
             key = "/".join(part for part in map(folded, path.parts) if not _BY_KIND.fullmatch(part))
-            split = next(filter(None, map(split_name, reversed(below))), None)
+            plain = [part for part in reversed(below) if names_only_a_split(part)]
+            split = next(filter(None, map(split_name, plain + below)), None)
             self._folders[folder] = key, split, any(part in _MASK_FOLDERS for part in below)
         return self._folders[folder]
 
@@ -157,7 +169,7 @@ class Folder:
         has_suffix = is_image_name(last)
         found = self._by_stem.get(stem_of(last if has_suffix else last + ".jpg"), [])
         for depth, folder in enumerate(reversed(folders), 2):
-            inside = [i for i in found if folded(i).split(os.sep)[-depth:][0] == folder]
+            inside = [i for i in found if _ancestor(i, depth) == folder]
             elsewhere = depth == 2 and folder in self._image_folders
             if inside or (elsewhere and not _BY_KIND.fullmatch(folder)):
                 found = inside

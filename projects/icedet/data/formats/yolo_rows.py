@@ -1,4 +1,4 @@
-"""YOLO label files: a row is a class and then a box or a polygon, as shares of the image's sides."""
+"""YOLO label files: a row is a class, then a box or a polygon in shares of the image's sides."""
 
 import re
 import unicodedata

@@ -1,0 +1,240 @@
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from typer.testing import CliRunner
+
+from icedet.cli.commands.data import register
+from icedet.core.errors import IcedetError
+from icedet.data.convert import convert
+from icedet.data.formats.coco import write_coco
+from icedet.data.formats.yolo import write_yolo
+from icedet.data.labels import LabelSet, Sample, class_key
+from icedet.data.loading import load_labels
+from icedet.data.splits import split_set, with_validation
+from label_sets import CLASSES, SET, contents, put, put_image, write_set
+
+
+def data(*arguments):
+    register(app := typer.Typer())
+    return CliRunner().invoke(app, ["data", *map(str, arguments)], catch_exceptions=False)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_check_counts_and_draws_a_clean_set(tmp_path):
+    result = data("check", write_set(tmp_path / "set"), "--out", tmp_path / "out")
+    assert result.exit_code == 0
+    assert re.search(r"images +3 +1\b.*mixed rime +1 +0\b.*No problems", result.output, re.S)
+    assert re.search(r"glaze +40 +40 +40", result.output)
+    assert Image.open(tmp_path / "out/labels.jpg").width > 400
+
+
+def test_check_names_every_problem(tmp_path):
+    root = write_set(tmp_path / "set")
+    put(root / "labels/train/empty.txt", "0 0.99 0.5 0.1 0.1\n7 0.5 0.5 0.1 0.1\n")
+    put(root / "labels/val/gone.txt", "0 0.5 0.5 0.1 0.1\n")
+    put(root / "images/train/text.png", "no image")
+    result = data("check", root, "--out", tmp_path / "out")
+    assert result.exit_code == 1
+    table = list(csv.DictReader((tmp_path / "out/problems.csv").read_text("utf-8").splitlines()))
+    for text in ("empty.txt:1: the box", "empty.txt:2: there is no", "gone.txt", "text.png: not a"):
+        assert text in result.output
+        assert any(text in row["problem"] for row in table)
+
+
+@pytest.mark.parametrize("size", [(256, 256), (301, 203)])
+@pytest.mark.parametrize("turn", [None, *Image.Transpose])
+def test_check_finds_recompressed_and_flipped_copies_across_splits(tmp_path, turn, size):
+    root = write_set(tmp_path / "set")
+    put_image(root / "images/train/a.JPG", size)
+    original = Image.open(root / "images/train/a.JPG")
+    copy = original if turn is None else original.transpose(turn)
+    copy.save(root / "images/val/copy.jpg", quality=50)
+    for split, level in (("train", 20), ("val", 21)):  # Open water is alike, but no copy.
+        Image.new("L", size, level).save(root / "images" / split / "water.png")
+    result = data("check", root, "--out", tmp_path / "out")
+    how = "the same picture as" if turn is None else "a flipped or turned copy of"
+    assert re.search(rf"copy\.jpg: in val, it is {how} .*a\.JPG in train", result.output)
+    assert "two splits: 1\n" in result.output
+    assert result.exit_code == 1
+
+
+@pytest.mark.parametrize("label_format", ["coco", "yolo"])
+@pytest.mark.parametrize("layout", ["coco-roboflow", "yolo-cvat-darknet", "voc", "labelme"])
+def test_convert_keeps_the_labels_and_the_source(tmp_path, layout, label_format):
+    before = snapshot(write_set(tmp_path / "set", layout))
+    data("convert", tmp_path / "set", "--format", label_format, "--out", tmp_path / "new")
+    assert contents(load_labels(tmp_path / "new")) == SET
+    assert (tmp_path / "new/annotations/val.json").exists() == (label_format == "coco")
+    assert snapshot(tmp_path / "set") == before
+
+
+def test_convert_keeps_images_of_equal_name_apart(tmp_path):
+    put(tmp_path / "set/classes.txt", "floe")
+    for index, name in enumerate(["a/1.jpg", "b/1.jpg", "b/1.png", "b_1.JPG"], 1):
+        image = put_image(tmp_path / "set" / name, (10 * index, 10))
+        put(image.with_suffix(".txt"), "0 0.5 0.5 1 1")
+    convert(tmp_path / "set", tmp_path / "new", "yolo")
+    samples = load_labels(tmp_path / "new").splits["train"]
+    assert sorted(sample.boxes[0, 2] for sample in samples) == [10, 20, 30, 40]
+    assert len(list((tmp_path / "new/labels/train").iterdir())) == 4
+
+
+@pytest.mark.parametrize("command", [["convert", "--format", "coco"], ["split"]])
+@pytest.mark.parametrize("out", ["set", "set/images/new", "used", "used/notes.txt"])
+def test_nothing_is_written_over_or_into_the_user_s_data(tmp_path, command, out):
+    write_set(tmp_path / "set")
+    put(tmp_path / "used/notes.txt", "mine")
+    before = snapshot(tmp_path)
+    with pytest.raises(IcedetError, match="Give --out a"):
+        data(*command, tmp_path / "set", "--out", tmp_path / out)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_failed_conversion_leaves_nothing(tmp_path, monkeypatch):
+    def full_disk(*arguments, **options):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("icedet.data.formats.coco.write_json", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        convert(write_set(tmp_path / "set"), tmp_path / "new", "coco")
+    assert [path.name for path in tmp_path.iterdir()] == ["set"]
+
+
+@pytest.mark.parametrize("label_format", ["coco", "yolo"])
+def test_masks_survive_conversion(tmp_path, label_format):
+    instances = np.zeros((40, 80), np.int32)
+    instances[2:30, 2:9] = instances[2:8, 2:50] = instances[20:30, 40:50] = 1  # In two parts.
+    instances[8:15, 9:20] = 2
+    root = tmp_path / "set"
+    image = put_image(root / "images/train/a.png")
+    sample = Sample.of_floes(image, root / "masks/train/a.png", instances)
+    write_coco(LabelSet(root, ("small", "medium", "large"), {"train": [sample]}), root)
+    convert(root, tmp_path / "new", label_format, outlines=True)
+    (tmp_path / "new/masks/train/a.png").unlink(missing_ok=True)  # The polygons must do alone.
+    (loaded,) = load_labels(tmp_path / "new").splits["train"]
+    np.testing.assert_array_equal(loaded.instance_map(), instances)
+
+
+@st.composite
+def label_sets(draw):
+    letters = st.characters(categories=("L", "N", "P", "S"), include_characters=" ")
+    name = st.text(letters, min_size=1, max_size=8).map(lambda text: " ".join(text.split()))
+    classes = draw(st.lists(name.filter(bool), min_size=1, max_size=3, unique_by=class_key))
+    width, height = draw(st.tuples(st.integers(4, 70), st.integers(4, 70)))
+    spans = [
+        st.lists(st.integers(0, 8 * side), min_size=2, max_size=2, unique=True).map(sorted)
+        for side in (width, height)
+    ]
+    box = st.tuples(*spans).map(lambda xy: (xy[0][0], xy[1][0], xy[0][1], xy[1][1]))
+    boxes = draw(st.lists(box.filter(lambda corners: max(corners) > 9), max_size=6, unique=True))
+    labels = [draw(st.integers(0, len(classes) - 1)) for _ in boxes]
+    arrays = np.array(boxes, np.float32).reshape(-1, 4) / 8, np.array(labels, np.int64)
+    return tuple(classes), (width, height), *arrays
+
+
+@given(label_sets(), st.permutations([write_coco, write_yolo]))
+def test_round_trips_keep_classes_and_boxes(tmp_path_factory, drawn, writers):
+    classes, size, boxes, labels = drawn
+    folder = tmp_path_factory.mktemp("trip")
+    sample = Sample(put_image(folder / "a.png", size), *size, boxes, labels)
+    label_set = LabelSet(folder, classes, {"train": [sample]})
+    for step, write in enumerate(writers):
+        write(label_set, folder / str(step))
+        label_set = load_labels(folder / str(step))
+        assert label_set.classes == classes
+        np.testing.assert_allclose(label_set.splits["train"][0].boxes, boxes, atol=1e-3)
+        np.testing.assert_array_equal(label_set.splits["train"][0].labels, labels)
+
+
+def test_written_coco_opens_in_pycocotools(tmp_path):
+    from pycocotools.coco import COCO
+
+    convert(write_set(tmp_path / "set"), tmp_path / "new", "coco")
+    coco = COCO(tmp_path / "new/annotations/val.json")
+    (entry,) = coco.anns.values()
+    assert (entry["bbox"], entry["area"]) == ([20, 5, 40, 10], 400)
+    assert coco.cats[entry["category_id"]]["name"] == "glaze"
+
+
+def unwritten_set(names, rare=()):
+    samples = [
+        Sample(Path("/set", name), 9, 9, np.ones((1, 4)), np.array([int(name in rare)]))
+        for name in names
+    ]
+    return LabelSet(Path("/set"), CLASSES, {"train": samples})
+
+
+@pytest.mark.parametrize(
+    ("pattern", "group_by"),
+    [
+        ("flight{g}/{i}.jpg", "auto"),
+        ("scene{g}_x{i}_y0.png", "auto"),
+        ("DJI_{g}_jpg.rf.ab{i}.jpg", "auto"),
+        ("tower{g}-{i}.jpg", r"tower(\d+)"),
+    ],
+)
+@given(sizes=st.lists(st.integers(1, 6), min_size=4, max_size=12), seed=st.integers(0, 99))
+def test_split_is_seeded_and_keeps_groups_whole(pattern, group_by, sizes, seed):
+    group_of = {pattern.format(g=g, i=i): g for g, size in enumerate(sizes) for i in range(size)}
+    label_set = unwritten_set(group_of, rare=[next(iter(group_of))])
+    splits = split_set(label_set, 0.2, 0.1, seed, group_by).splits
+    groups = [
+        {group_of[str(s.image.relative_to("/set"))] for s in part} for part in splits.values()
+    ]
+    assert sorted(group for part in groups for group in part) == list(range(len(sizes)))
+    assert sum(map(len, splits.values())) == len(group_of)
+    assert 0 in groups[0]  # It alone has the rare class.
+    assert split_set(label_set, 0.2, 0.1, seed, group_by).splits == splits
+
+
+def test_split_command_meets_the_shares_and_follows_the_seed(tmp_path):
+    write_set(
+        tmp_path / "set", "labelme", {"train": {str(i): SET["val"]["b.1"] for i in range(20)}}
+    )
+    held_out = []
+    for seed in (0, 1):
+        out = tmp_path / str(seed)
+        data("split", tmp_path / "set", "--out", out, "--val", 0.25, "--test", 0.1, "--seed", seed)
+        splits = contents(load_labels(out))
+        assert list(map(len, splits.values())) == [13, 5, 2]
+        held_out.append(set(splits["val"]))
+    assert held_out[0] != held_out[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"val": 20}, "no sound split"),
+        ({"val": 0.2, "group_by": "folder"}, "1 groups by folder"),
+        ({"val": 0.2, "group_by": "("}, "regular expression"),
+        ({"val": 0.2, "group_by": "tower"}, "does not match"),
+    ],
+)
+def test_impossible_splits_are_refused(options, message):
+    with pytest.raises(IcedetError, match=message):
+        split_set(unwritten_set(["1.jpg", "2.jpg"]), **options)
+
+
+def test_a_set_without_val_gets_one_and_is_told(capsys):
+    label_set = with_validation(unwritten_set([f"{index}.jpg" for index in range(10)]))
+    assert list(map(len, label_set.splits.values())) == [8, 2]
+    assert "2 of its 10 training images are held out" in capsys.readouterr().err
+    assert with_validation(label_set) is label_set
+    alone = with_validation(unwritten_set(["1.jpg"]))
+    assert alone.splits["val"] == alone.splits["train"]
+    assert "scores will be too high" in capsys.readouterr().err
+
+
+def test_generate_writes_a_set_that_loads(tmp_path):
+    data("generate", "floes", "--out", tmp_path / "set", "--count", 3, "--size", 64)
+    assert list(map(len, load_labels(tmp_path / "set").splits.values())) == [2, 1]
