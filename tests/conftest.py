@@ -14,3 +14,19 @@ def real_data():
     if "ICEDET_DATA" not in os.environ:
         pytest.skip("ICEDET_DATA is not set")
     return Path(os.environ["ICEDET_DATA"])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep converted models out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ICEDET_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")

@@ -1,0 +1,191 @@
+import errno
+import json
+import os
+import signal
+from dataclasses import replace
+
+import pytest
+import torch
+
+from icedet.core.errors import IcedetError
+from icedet.engine import run_folder
+from icedet.engine.checkpoint import load_model, read_checkpoint
+from icedet.engine.loops import TrainLoop
+from icedet.engine.options import TrainOptions
+from icedet.engine.train import train
+from training_sets import TINY, write_rectangles
+
+CONFIG = "yolov8_n_sea-ice"
+SAVE_EACH_EPOCH = {"default_hooks.checkpoint.min_seconds": 0}
+pytestmark = pytest.mark.usefixtures("no_plots")
+
+
+def read_json(path):
+    return json.loads(path.read_text())
+
+
+def before_step(monkeypatch, step, action):
+    """Call ``action(loop)`` when training reaches a step."""
+    run_iter = TrainLoop.run_iter
+
+    def hooked(loop, *args):
+        if loop.iter == step:
+            action(loop)
+        run_iter(loop, *args)
+
+    monkeypatch.setattr(TrainLoop, "run_iter", hooked)
+
+
+def test_a_run_learns_and_leaves_its_results(finished_run):
+    names = {path.name for path in finished_run.iterdir()}
+    assert names >= {"best.pth", "last.pth", "config.py", "learning_curves.png", "predictions.jpg"}
+    history, record = read_json(finished_run / "history.json"), read_json(finished_run / "run.json")
+    assert read_json(finished_run / "metrics.json")["mAP50_95"] == pytest.approx(
+        max(epoch.get("mAP50_95", 0) for epoch in history)
+    )
+    assert history[-1]["mAP50"] > 0.1
+    assert history[-1]["val_loss"] > 0
+    assert (record["seed"], record["finished"], record["pretrained"]) == (0, True, False)
+    assert record["versions"]["mmyolo"] == "0.6.0"
+
+
+@pytest.mark.parametrize(
+    ("stop", "step", "extra"),
+    [
+        (signal.SIGTERM, 7, {}),  # Mosaic is off by then.
+        pytest.param(signal.SIGINT, 1, {}, marks=pytest.mark.slow),  # Nothing is saved yet.
+        pytest.param(
+            signal.SIGINT, 3, {"optim_wrapper.accumulative_counts": 3}, marks=pytest.mark.slow
+        ),
+        pytest.param(signal.SIGINT, 5, {"workers": 1}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_stopped_run_resumes_to_the_same_weights(
+    rectangles, tmp_path, monkeypatch, stop, step, extra
+):
+    options = TrainOptions(
+        rectangles, tmp_path / "a", 4, seed=3, cfg_options={**SAVE_EACH_EPOCH, **extra}, **TINY
+    )
+    unbroken = read_checkpoint(train(CONFIG, options) / "last.pth")["state_dict"]
+    with monkeypatch.context() as patch, pytest.raises(IcedetError, match="--resume"):
+        before_step(patch, step, lambda _: signal.raise_signal(stop))
+        train(CONFIG, replace(options, work_dir=tmp_path / "b"))
+
+    with pytest.raises(IcedetError, match="epochs = 4, not 5"):
+        train(CONFIG, TrainOptions(work_dir=tmp_path / "b", resume=True, epochs=5))
+    folder = train(CONFIG, TrainOptions(work_dir=tmp_path / "b", resume=True))
+    torch.testing.assert_close(
+        read_checkpoint(folder / "last.pth")["state_dict"], unbroken, rtol=0, atol=0
+    )
+
+
+def test_changed_data_is_not_resumed(finished_run, tmp_path):
+    other = write_rectangles(tmp_path / "other", (2, 2))
+    with pytest.raises(IcedetError, match="data has changed"):
+        train("improved-yolov8_n_sea-ice", TrainOptions(other, finished_run, resume=True))
+
+
+def test_a_new_run_leaves_earlier_weights_alone(rectangles, finished_run):
+    before = {path: path.read_bytes() for path in finished_run.glob("*.*")}
+    with pytest.raises(IcedetError, match="earlier run"):
+        train(CONFIG, TrainOptions(rectangles, finished_run, epochs=1))
+    assert before == {path: path.read_bytes() for path in finished_run.glob("*.*")}
+
+
+def test_default_folders_are_new_and_resume_takes_the_latest(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(IcedetError, match="no run"):
+        run_folder.default_folder("m", resume=True)
+    for _ in range(3):
+        run_folder.default_folder("m", resume=False).mkdir(parents=True)
+    assert run_folder.default_folder("m", resume=True).name == "m-3"
+
+
+def test_two_runs_cannot_share_a_folder(rectangles, tmp_path):
+    with run_folder.claim(tmp_path, False), pytest.raises(IcedetError, match="Another run"):
+        train(CONFIG, TrainOptions(rectangles, tmp_path, epochs=1))
+
+
+def fill_the_disk(monkeypatch, loop):
+    def fail(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fail)
+
+
+def poison_a_weight(monkeypatch, loop):
+    next(loop.runner.network.parameters()).data.fill_(float("nan"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [(fill_the_disk, "No space left"), (poison_a_weight, "finite in epoch 2")]
+)
+def test_a_fault_keeps_the_last_good_checkpoint(rectangles, tmp_path, monkeypatch, fault, message):
+    before_step(monkeypatch, 2, lambda loop: fault(monkeypatch, loop))
+    with pytest.raises(IcedetError, match=message):
+        train(CONFIG, TrainOptions(rectangles, tmp_path, 3, cfg_options=SAVE_EACH_EPOCH, **TINY))
+    checkpoint = read_checkpoint(tmp_path / "last.pth")
+    assert checkpoint["training"]["loop"]["epoch"] == 1
+    assert all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values())
+    assert not list(tmp_path.glob(".partial*"))
+
+
+def test_fewer_images_than_a_batch_and_none_with_objects_but_one(tmp_path):
+    classes = ("mixed rime", "覆冰 {{fileDirname}}")
+    data = write_rectangles(tmp_path / "set", (3, 1), classes, empty=(0, 1))
+    options = TrainOptions(data, tmp_path / "run", minutes=0.005, **TINY)
+    folder = train("improved-yolov8_n_sea-ice", options)
+    model, spec = load_model(folder / "best.pth")
+    assert (spec.classes, spec.size_limits_px, model.size_rule) == (classes, None, None)
+    assert 0.3 <= read_json(folder / "run.json")["train_seconds"]
+
+    from icedet.engine.configs import load_config
+
+    assert load_config(folder / "config.py").classes == classes
+
+
+def test_one_class_of_floes_gets_size_classes(tmp_path):
+    data = write_rectangles(tmp_path / "set", (4, 1), ("floe",))
+    folder = train(CONFIG, TrainOptions(data, tmp_path / "run", 1, **TINY))
+    assert load_model(folder / "best.pth")[1].classes == ("small", "medium", "large")
+
+
+@pytest.mark.parametrize(
+    ("options", "closeness"),
+    [
+        ({"device_augment": True}, 0.1),
+        pytest.param({"precision": "bfloat16"}, 0.3, marks=pytest.mark.slow),
+        pytest.param({"compile_step": "aot_eager"}, 0.02, marks=pytest.mark.slow),
+        pytest.param({"compile_step": "cudagraphs"}, 0.3, marks=pytest.mark.cuda),
+        pytest.param({"precision": "float16"}, 0.3, marks=pytest.mark.cuda),
+    ],
+)
+def test_fast_paths_give_the_plain_loss(rectangles, tmp_path, options, closeness):
+    losses = []
+    for name, changes in {"plain": {}, "fast": options}.items():
+        changes = {"precision": "float32", "optim_wrapper.optimizer.lr": 1e-6, **changes}
+        changes["schedule.warmup_bias_lr"] = 0
+        run = TrainOptions(rectangles, tmp_path / name, 1, cfg_options=changes, **TINY)
+        losses.append(read_json(train(CONFIG, run) / "history.json")[0]["loss"])
+    assert losses[1] == pytest.approx(losses[0], rel=closeness)
+
+
+@pytest.mark.parametrize(
+    "flags", [{"epochs": 0}, {"minutes": -1}, {"seed": -1}, {"epochs": 1, "minutes": 1}]
+)
+def test_impossible_flags_are_refused(flags):
+    with pytest.raises(IcedetError, match="--"):
+        TrainOptions(**flags)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("config", "data", "flags", "least"),
+    [
+        ("improved-yolov8_n_sea-ice", "floes", {"epochs": 40}, 0.60),
+        ("hcdfi_n_power-line", "powerline", {"epochs": 30, "img_size": 320}, 0.15),
+    ],
+)
+def test_the_papers_models_learn_from_real_images(real_data, tmp_path, config, data, flags, least):
+    folder = train(config, TrainOptions(real_data / data, tmp_path, **flags))
+    assert max(epoch.get("mAP50", 0) for epoch in read_json(folder / "history.json")) >= least
