@@ -3,8 +3,11 @@
 Trackers such as BoT-SORT and ByteTrack follow people from one frame to the next. They drop an
 object that is missed in its second frame, need a new object's boxes to overlap, and know nothing
 of boxes cut by the frame's edge. Ice stands still and is sampled a few times a second, so here a
-track moves with the camera, plus a steady *drift*: a near conductor slides past the far ground
-from which the camera's motion is measured.
+track moves in three ways:
+
+- with the *camera*, whose motion is mostly measured on the far ground;
+- by the *slide* of the near conductors past that ground, which the detections vote on;
+- by a steady *drift* of its own, if it is nearer or further than the others.
 """
 
 from collections import deque
@@ -18,9 +21,10 @@ from icedet.core.detections import Detections
 MEMORY_S = 10.0  # How long an object may be missed, or out of view, and keep its track.
 _FRESH_S = 0.7  # How long a track counts as just seen, at least.
 _EDGE_SHARE = 0.008  # Of the frame's longest side, as are the next two.
-_LEAST_DRIFT_PER_S = 0.03
-_MOST_DRIFT_PER_S = 1.0
-_LEAST_AFFINITY = 0.25
+_LEAST_SPEED_PER_S = 0.04
+_MOST_SPEED_PER_S = 1.25
+_LEAST_FIT = 0.25
+_MOST_VOTERS = 24
 
 
 def touching_edges(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -36,29 +40,41 @@ class Track:
     Attributes:
         box: Where it was last seen, carried along with the camera. It may lie outside the frame.
         open_sides: Sides whose true place is unknown, as the frame has always cut them.
-        drifts: Its last few speeds against the background, as x, y in pixels a second.
+        slid: The x, y slide since it was last seen.
+        speeds: The last few (2, 2) measurements, in pixels a second, of its x, y speed against
+            the ground and of its drift.
+        speed: Their median.
     """
 
     box: np.ndarray
     open_sides: np.ndarray
     label: int
     seen_s: float
-    drifts: deque[np.ndarray] = field(default_factory=lambda: deque(maxlen=5))
-    drift: np.ndarray | None = None
+    slid: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    speeds: deque[np.ndarray] = field(default_factory=lambda: deque(maxlen=5))
+    speed: np.ndarray = field(default_factory=lambda: np.zeros((2, 2)))
+
+    def shift_to(self, box: np.ndarray, cut: np.ndarray) -> np.ndarray:
+        """Return the x, y from the track's box to a new one; infinite where it cannot be told.
+
+        A side that is cut says nothing of movement. If both sides of an axis can be trusted, the
+        one that moved less is, since detectors also make boxes grow and shrink.
+        """
+        moved = np.where(cut | self.open_sides, np.inf, box - self.box).reshape(2, 2)
+        return moved[np.abs(moved).argmin(0), (0, 1)]
 
     def observe(self, box: np.ndarray, cut: np.ndarray, label: int, time_s: float) -> None:
-        # A side that is cut says nothing of movement. If both sides of an axis can be trusted,
-        # the one that moved less is, since detectors also make boxes grow and shrink.
-        moved = np.where(cut | self.open_sides, np.inf, box - self.box).reshape(2, 2)
-        shift = moved[np.abs(moved).argmin(0), (0, 1)]
+        shift = self.shift_to(box, cut)
         if np.isfinite(shift).all():
-            self.drifts.append(shift / max(time_s - self.seen_s, 1e-3))
-            self.drift = np.median(self.drifts, axis=0)
+            self.speeds.append(
+                np.array([shift, shift - self.slid]) / max(time_s - self.seen_s, 1e-3)
+            )
+            self.speed = np.median(self.speeds, axis=0)
         known = self.box + np.tile(np.where(np.isfinite(shift), shift, 0), 2)
         beyond = np.hstack([known[:2] < box[:2], known[2:] > box[2:]])
         self.open_sides = cut & (self.open_sides | ~beyond)
         self.box = np.where(cut & beyond, known, box)
-        self.label, self.seen_s = label, time_s
+        self.label, self.seen_s, self.slid = label, time_s, np.zeros(2)
 
 
 class Tracker:
@@ -67,6 +83,7 @@ class Tracker:
     def __init__(self) -> None:
         self.tracks: list[Track] = []
         self._time_s = 0.0
+        self._slide_per_s = np.zeros(2)
 
     def update(
         self,
@@ -86,23 +103,22 @@ class Tracker:
         Returns:
             Each detection's track, or ``None`` for a second box on an object that has one.
         """
-        step_s, self._time_s = time_s - self._time_s, time_s
+        step_s, self._time_s = max(time_s - self._time_s, 1e-3), time_s
         if motion is None:
-            self.tracks = []
+            self.tracks, self._slide_per_s = [], np.zeros(2)
         else:
             oldest_s = time_s - max(MEMORY_S, 1.5 * step_s)
             self.tracks = [track for track in self.tracks if track.seen_s >= oldest_s]
             for track in self.tracks:
                 track.box = _carried(track.box, motion)
+                track.slid += self._slide_per_s * step_s
         boxes, labels = detections.boxes.astype(float), detections.labels
+        cuts = touching_edges(boxes, *size)
         matches: dict[int, Track] = {}
         if self.tracks and len(boxes):
-            ages_s = np.array([time_s - track.seen_s for track in self.tracks])
-            fresh = ages_s <= max(_FRESH_S, 1.5 * step_s)
-            self._match(self._overlaps(detections, size, ages_s, fresh), matches)
-            self._match(self._resemblances(detections, size, ages_s) * fresh[:, None], matches)
-
-        cuts = touching_edges(boxes, *size)
+            pairs = _Comparison(self.tracks, detections, size, time_s, step_s).pairs()
+            matches = {row: self.tracks[index] for row, index in pairs.items()}
+            self._measure_slide(matches, boxes, cuts, max(size), step_s)
         for row, track in matches.items():
             track.observe(boxes[row], cuts[row], labels[row], time_s)
         repeats = _repeats(boxes) & (labels[:, None] == labels)
@@ -112,63 +128,125 @@ class Tracker:
                 self.tracks.append(matches[row])
         return [matches.get(row) for row in range(len(boxes))]
 
-    def _match(self, affinity: np.ndarray, matches: dict[int, Track]) -> None:
-        """Pair the (tracks, detections) that are still free, the most alike first."""
-        pairs = np.argwhere(affinity >= _LEAST_AFFINITY)
-        used = set(matches.values())
-        for index, row in pairs[np.argsort(-affinity[tuple(pairs.T)], kind="stable")].tolist():
-            if row not in matches and self.tracks[index] not in used:
-                matches[row] = self.tracks[index]
-                used.add(self.tracks[index])
-
-    def _overlaps(
-        self, detections: Detections, size: tuple[int, int], ages_s: np.ndarray, fresh: np.ndarray
-    ) -> np.ndarray:
-        """Score each (track, detection) by how well the track's expected box fits."""
-        boxes = np.array([track.box for track in self.tracks])
-        measured = [
-            track.drift
-            for track, recent in zip(self.tracks, fresh, strict=True)
-            if recent and track.drift is not None
+    def _measure_slide(
+        self,
+        matches: dict[int, Track],
+        boxes: np.ndarray,
+        cuts: np.ndarray,
+        side: int,
+        step_s: float,
+    ) -> None:
+        """Replace this step's assumed slide by that of the objects seen at both its ends."""
+        shifts = [
+            track.shift_to(boxes[row], cuts[row])
+            for row, track in matches.items()
+            if self._time_s - track.seen_s < 1.5 * step_s
         ]
-        usual = np.median(measured, axis=0) if measured else np.zeros(2)
-        drifts = np.array([usual if t.drift is None else t.drift for t in self.tracks])
-        drifts[np.hypot(*drifts.T) < _LEAST_DRIFT_PER_S * max(size)] = 0
-        drifted = boxes + np.tile(drifts * ages_s[:, None], 2)
-        # The drone may have stopped, so a track just seen is also looked for where it was.
-        affinity = np.maximum(
-            self._fit(drifted, detections, size),
-            self._fit(boxes, detections, size) * np.where(fresh, 0.8, 0)[:, None],
+        if shifts := [shift for shift in shifts if np.isfinite(shift).all()]:
+            slide_per_s = np.median(shifts, axis=0) / step_s
+            slide_per_s *= np.hypot(*slide_per_s) >= _LEAST_SPEED_PER_S * side
+            for track in self.tracks:
+                track.slid += (slide_per_s - self._slide_per_s) * step_s
+            self._slide_per_s = slide_per_s
+
+
+class _Comparison:
+    """The tracks against one frame's detections. Its matrices are (tracks, detections)."""
+
+    def __init__(
+        self,
+        tracks: list[Track],
+        detections: Detections,
+        size: tuple[int, int],
+        time_s: float,
+        step_s: float,
+    ) -> None:
+        self.size, self.found = size, detections.boxes.astype(float)
+        ages_s = np.array([time_s - track.seen_s for track in tracks])
+        self.fresh = ages_s <= max(_FRESH_S, 1.5 * step_s)
+        self.reach = max(size) * np.clip(_MOST_SPEED_PER_S * ages_s, 0.02, 0.3)
+        self.open_sides = np.array([track.open_sides for track in tracks])
+        self.same_class = np.array([track.label for track in tracks])[:, None] == detections.labels
+        measurements = np.array([len(track.speeds) for track in tracks])
+        self.measured = measurements > 0
+        speeds = np.array([track.speed for track in tracks])
+        self.sliding, drifting = (
+            np.linalg.norm(speeds, axis=2) >= _LEAST_SPEED_PER_S * max(size)
+        ).T
+        drifting &= self.sliding & (measurements >= 2)
+        drifts = speeds[:, 1] * (ages_s * drifting)[:, None]
+        self.still = np.array([track.box for track in tracks])
+        self.slid = self.still + np.tile(np.array([track.slid for track in tracks]) + drifts, 2)
+
+    def pairs(self) -> dict[int, int]:
+        """Return the index of the track for each detection that has one."""
+        # The drone may have just stopped or started, so fresh tracks are looked for both ways.
+        slid_weight = np.where(self.sliding | ~self.measured, 1, 0.8 * self.fresh)
+        still_weight = np.where(self.sliding, 0.8 * self.fresh, 1)
+        fit = np.maximum(
+            self._fit(self.slid + np.tile(self._vote(), 2)) * slid_weight[:, None],
+            self._fit(self.still) * still_weight[:, None],
         )
-        return (affinity + fresh[:, None] * 0.3) * (affinity >= _LEAST_AFFINITY)
+        pairs: dict[int, int] = {}
+        _pair_off((fit + 0.3 * self.fresh[:, None]) * (fit >= _LEAST_FIT), pairs)
+        # A lone new object has no votes to say how it moves, so its shape has to do.
+        _pair_off(self._resemblance()[0] * (self.fresh & ~self.measured)[:, None], pairs)
+        return pairs
 
-    def _fit(self, boxes: np.ndarray, detections: Detections, size: tuple[int, int]) -> np.ndarray:
-        """Compare what the frame can show of expected boxes with the detections."""
-        margin = _EDGE_SHARE * max(size) * np.array((-1, -1, 1, 1))  # Thin boxes overlap easily.
-        expected = np.clip(boxes + margin, 0, size * 2)
-        found = np.clip(detections.boxes + margin, 0, size * 2)
-        iou = pairwise_iou(expected, found)
-        smaller = np.minimum(box_areas(expected)[:, None], box_areas(found))
-        inside = pairwise_intersection(expected, found) / np.maximum(smaller, 1e-9)
-        entering = np.array([track.open_sides.any() for track in self.tracks])
-        fit = np.maximum(iou, np.where(entering[:, None], 0.5 * inside, np.sqrt(iou) * inside**2))
-        same_class = np.array([track.label for track in self.tracks])[:, None] == detections.labels
-        return np.where(same_class, fit, 0.7 * iou * (iou > 0.5))
+    def _fit(self, boxes: np.ndarray) -> np.ndarray:
+        """Compare what the frame can show of the tracks' expected boxes with the detections."""
+        outwards = np.array((-1, -1, 1, 1))
+        margin = _EDGE_SHARE * max(self.size) * outwards  # Thin boxes would lose their overlap.
+        found = np.clip(self.found + margin, 0, self.size * 2)
+        expected = np.clip(boxes + margin, 0, self.size * 2)
+        shared = pairwise_intersection(expected, found)
+        # An object that is still entering may be longer than it was seen to be.
+        longer = self.open_sides[:, None] & ((found - expected[:, None]) * outwards > 0)
+        grown = np.where(longer, found, expected[:, None])
+        common = np.minimum(grown, found)[..., 2:] - np.maximum(grown, found)[..., :2]
+        common = common.clip(0).prod(-1) * (shared > 0)
+        union = (grown[..., 2:] - grown[..., :2]).prod(-1) + box_areas(found) - common
+        iou = np.maximum(pairwise_iou(expected, found), 0.8 * common / union.clip(1e-9))
+        inside = shared / np.minimum.outer(box_areas(expected), box_areas(found)).clip(1e-9)
+        part = np.sqrt(iou) * inside**2
+        return np.where(self.same_class, np.maximum(iou, part), 0.7 * iou * (iou > 0.45))
 
-    def _resemblances(
-        self, detections: Detections, size: tuple[int, int], ages_s: np.ndarray
-    ) -> np.ndarray:
-        """Score tracks whose drift is still unknown by shape and distance, without overlap."""
-        old, new = np.array([track.box for track in self.tracks])[:, None], detections.boxes
-        old_sides, new_sides = old[..., 2:] - old[..., :2], new[:, 2:] - new[:, :2]
+    def _resemblance(self) -> tuple[np.ndarray, np.ndarray]:
+        """Score the pairs that are alike in class and shape by their nearness; give their x, y."""
+        old, new = self.slid.reshape(-1, 1, 2, 2), self.found.reshape(-1, 2, 2)
+        open_sides = self.open_sides.reshape(-1, 1, 2, 2)
+        old_sides, new_sides = old[..., 1, :] - old[..., 0, :], new[:, 1] - new[:, 0]
         ratios = np.minimum(old_sides, new_sides) / np.maximum(old_sides, new_sides).clip(1e-9)
-        entering = np.array([track.open_sides for track in self.tracks]).reshape(-1, 2, 2).any(1)
-        alike = np.where(entering[:, None], 1, ratios).min(-1) > 0.7
-        distance = np.linalg.norm((old - new).reshape(len(old), -1, 2, 2).mean(2), axis=-1)
-        reach = max(size) * np.clip(_MOST_DRIFT_PER_S * ages_s, 0.02, 0.25)[:, None]
-        unknown = np.array([track.drift is None for track in self.tracks])[:, None]
-        same_class = np.array([track.label for track in self.tracks])[:, None] == detections.labels
-        return (1 - distance / reach) * (alike & unknown & same_class)
+        alike = np.where(open_sides.any(2), 1, ratios).min(-1) > 0.7
+        shifts = ((new - old) * ~open_sides).sum(2) / (~open_sides).sum(2).clip(1)
+        nearness = 1 - np.linalg.norm(shifts, axis=-1) / self.reach[:, None]
+        return nearness.clip(0) * (alike & self.same_class), shifts
+
+    def _vote(self) -> np.ndarray:
+        """Return the change of slide that brings clearly more tracks onto detections, or none."""
+        nearness, shifts = self._resemblance()
+        voters = np.flatnonzero(self.fresh)[-_MOST_VOTERS:]
+        nearness, shifts = nearness[voters].ravel(), shifts[voters].reshape(-1, 2)
+        nearest = np.argsort(-nearness)[: min(_MOST_VOTERS, np.count_nonzero(nearness))]
+        if len(nearest) < 2:
+            return np.zeros(2)
+        options = np.vstack([np.zeros(2), shifts[nearest]])
+        moved = np.clip(self.slid[voters] + np.tile(options, 2)[:, None], 0, self.size * 2)
+        iou = pairwise_iou(moved.reshape(-1, 4), self.found).reshape(len(options), len(voters), -1)
+        support = (iou * self.same_class[voters]).max(2).sum(1)
+        # Every option fits one pair by its making, so it needs the support of another.
+        return options[support.argmax()] * (support.max() > max(1.2, support[0] + 0.4))
+
+
+def _pair_off(affinity: np.ndarray, pairs: dict[int, int]) -> None:
+    """Pair the detections and tracks that are still free, the most alike first."""
+    candidates, used = np.argwhere(affinity >= _LEAST_FIT), set(pairs.values())
+    for index, row in candidates[
+        np.argsort(-affinity[tuple(candidates.T)], kind="stable")
+    ].tolist():
+        if row not in pairs and index not in used:
+            pairs[row] = index
+            used.add(index)
 
 
 def _carried(box: np.ndarray, motion: np.ndarray) -> np.ndarray:
