@@ -98,7 +98,9 @@ def test_tool(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
 
     if args.out is not None and not args.out.endswith((".pkl", ".pickle")):
-        raise IcedetError(f"--out must name a .pkl file; got {args.out}. --work-dir takes a folder.")
+        raise IcedetError(
+            f"--out must name a .pkl file; got {args.out}. --work-dir takes a folder."
+        )
     drawing = dict(draw=True, show=args.show, wait_time=args.wait_time, test_out_dir=args.show_dir)
     overrides = {"default_hooks.visualization": drawing} if args.show or args.show_dir else {}
     options = _options(args, overrides)

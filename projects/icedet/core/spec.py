@@ -16,6 +16,8 @@ class ModelSpec:
         size_limits_px: The two limits between classes that are sizes, otherwise ``None``.
         native_scale: Images are never resized, as for models whose objects have a size in
             pixels that means something. ``img_size`` is then only the side of a training crop.
+        source_size: The longest side among the images that the model learnt from. Images up to
+            that size are seen whole, as in training; larger ones may be tiled.
         best_score_thr: The threshold of the best F1 in validation, if the model was validated.
     """
 
@@ -25,6 +27,7 @@ class ModelSpec:
     size_limits_px: tuple[float, float] | None = None
     native_scale: bool = False
     best_score_thr: float | None = None
+    source_size: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from mmdet.models.detectors import SingleStageDetector
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -53,8 +54,9 @@ def compile_loss(model: Any, backend: str | None) -> Iterator[None]:
     if backend is None:
         yield
         return
-    if not hasattr(getattr(model, "bbox_head", None), "static_loss"):
-        raise IcedetError("compile_step needs a model with an icedet.YOLOv8Head. Set it to None.")
+    plain = type(model).loss is SingleStageDetector.loss
+    if not (plain and hasattr(model.bbox_head, "static_loss")):
+        raise IcedetError("compile_step needs a model whose one head is an icedet.YOLOv8Head.")
     model.loss = StaticLoss(model, backend)
     try:
         yield

@@ -76,6 +76,7 @@ def model_spec(config: Config) -> ModelSpec:
         pad_multiple=config.img_size if pad_multiple == "square" else pad_multiple,
         size_limits_px=tuple(sizes["limits_px"]) if sizes and are_sizes else None,
         native_scale=config.get("native_scale", False),
+        source_size=config.get("source_size"),
     )
 
 

@@ -100,7 +100,9 @@ class OptimizerConstructor(optim.DefaultOptimWrapperConstructor):
         for name, parameter in model.named_parameters():
             if parameter.requires_grad:
                 rule = custom.get(max((key for key in custom if key in name), key=len, default=""))
-                lr_mult, decay_mult = ((rule or {}).get(key, 1) for key in ("lr_mult", "decay_mult"))
+                lr_mult, decay_mult = (
+                    (rule or {}).get(key, 1) for key in ("lr_mult", "decay_mult")
+                )
                 is_bias = name.endswith("bias")
                 decays = parameter.ndim > 1 and not is_bias
                 groups[is_bias, lr_mult, decay_mult * decays].append(parameter)
@@ -121,4 +123,6 @@ class OptimizerConstructor(optim.DefaultOptimWrapperConstructor):
             for (is_bias, lr_mult, decay_mult), parameters in groups.items()
         ]
         optimizer = optimizer_class(parameter_groups, **settings)
-        return ALL_OPTIM_WRAPPERS.build(self.optim_wrapper_cfg, default_args={"optimizer": optimizer})
+        return ALL_OPTIM_WRAPPERS.build(
+            self.optim_wrapper_cfg, default_args={"optimizer": optimizer}
+        )

@@ -118,7 +118,9 @@ class Runner(upstream.Runner):
         self.network.load_state_dict(training["weights"])
         self.optim_wrapper.load_state_dict(training["optimizer"])
         self.train_loop.load_state_dict(training["loop"])
-        for scheduler, state in zip(self.param_schedulers or (), training["schedulers"], strict=True):
+        for scheduler, state in zip(
+            self.param_schedulers or (), training["schedulers"], strict=True
+        ):
             scheduler.load_state_dict(state)
         if self._ema is not None:
             self._ema.average = checkpoint["state_dict"]

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.dist import barrier, broadcast_object_list, is_main_process
+from mmengine.dist import barrier, broadcast_object_list, is_main_process, master_only
+from mmengine.hooks import Hook
 
 from icedet.core.errors import IcedetError
 from icedet.core.terminal import note
@@ -35,6 +36,8 @@ def configure(config: Config, options: TrainOptions) -> tuple[Config, LabelSet]:
         )
     labels = open_labels(data_root, reread=True)
     config.classes = classes_for(config, labels.classes)
+    samples = labels.splits.get("train", []) + labels.splits.get("val", [])
+    config.source_size = max((max(one.width, one.height) for one in samples), default=None)
     return resolve(config), labels
 
 
@@ -64,7 +67,7 @@ def train(config: str | Path | Config, options: TrainOptions | None = None) -> P
         "data_fingerprint": fingerprint(labels),
         "options": options.settings(),
         "settings": run_folder.learning_settings(config),
-        "pretrained": _starts_pretrained(config),
+        "pretrained": bool(earlier and earlier["pretrained"]),
         "finished": False,
     }
     if earlier is not None:
@@ -93,16 +96,29 @@ def _with_earlier_options(options: TrainOptions, earlier: dict[str, Any]) -> Tra
     return replace(options, **merged)
 
 
-def _starts_pretrained(config: Config) -> bool:
-    return bool(config.load_from) or any(
-        part.get("pretrained") or part.get("type") == "Pretrained"
-        for part in nested_dicts(config.model)
-    )
+class _NotePretraining(Hook):
+    """Records whether weights were really loaded, which is known once they are initialised."""
+
+    def __init__(self, record: dict[str, Any]) -> None:
+        self.record = record
+
+    @master_only
+    def before_train(self, runner: Runner) -> None:
+        if runner.iter == 0:
+            self.record["pretrained"] = (
+                bool(runner.cfg.load_from)
+                or any(part.get("type") == "Pretrained" for part in nested_dicts(runner.cfg.model))
+                or any(
+                    getattr(part, "loaded_pretrained", False) for part in runner.network.modules()
+                )
+            )
+            run_folder.write_record(Path(runner.work_dir), self.record)
 
 
 def _run(config: Config, folder: Path, record: dict[str, Any]) -> None:
     keep_freed_memory()
     runner = Runner.from_cfg(config)
+    runner.register_hook(_NotePretraining(record))
     try:
         runner.train()
     except torch.OutOfMemoryError as error:

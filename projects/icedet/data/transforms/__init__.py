@@ -5,6 +5,7 @@ from icedet.data.transforms.mixing import CopyPaste, MixUp
 from icedet.data.transforms.mosaic import Mosaic
 from icedet.data.transforms.recipe import training_pipeline
 from icedet.data.transforms.render import HSVJitter, Render
+from icedet.data.transforms.tones import ToneJitter
 
 __all__ = [
     "CopyPaste",
@@ -16,5 +17,6 @@ __all__ = [
     "Pack",
     "RelabelSizes",
     "Render",
+    "ToneJitter",
     "training_pipeline",
 ]

@@ -19,7 +19,9 @@ class LoadFittedImage(BaseTransform):
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         sample = results["sample"]
-        image = results.pop("dataset").image(results["img_id"])  # Some transforms deep-copy results.
+        image = results.pop("dataset").image(
+            results["img_id"]
+        )  # Some transforms deep-copy results.
         keep = slice(None) if sample.crowd is None else ~sample.crowd
         results.update(
             img=image.copy(),
@@ -72,7 +74,15 @@ class Pack(BaseTransform):
     A picture that the device will draw travels as the data sample's ``plan``.
     """
 
-    META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip", "flip_direction")
+    META_KEYS = (
+        "img_id",
+        "img_path",
+        "ori_shape",
+        "img_shape",
+        "scale_factor",
+        "flip",
+        "flip_direction",
+    )
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         packed = DetDataSample(

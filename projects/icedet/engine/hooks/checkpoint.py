@@ -41,7 +41,9 @@ class CheckpointHook(Hook):
         if not (is_best or loop.finished or time.monotonic() - self._saved_at >= self.min_seconds):
             return
         thresholds = [record["score_thr"] for record in loop.history if "score_thr" in record]
-        spec = replace(model_spec(runner.cfg), best_score_thr=thresholds[-1] if thresholds else None)
+        spec = replace(
+            model_spec(runner.cfg), best_score_thr=thresholds[-1] if thresholds else None
+        )
         weights, training = runner.training_state()
         if is_best:
             write_checkpoint(folder / "best.pth", weights, runner.cfg.model, spec)
