@@ -35,6 +35,8 @@ def read_graph(path: Path, onnx: bytes | None = None) -> tuple[Any, str]:
     """Return an export, or the ``onnx`` conversion of the checkpoint at ``path``, and a digest."""
     is_xml = onnx is None and path.suffix.lower() == ".xml"
     parts = [onnx or path.read_bytes()]
+    if is_xml and not path.with_suffix(".bin").is_file():
+        raise IcedetError(f"{path.with_suffix('.bin')}: is missing. Keep it beside {path.name}.")
     if is_xml:
         parts.append(path.with_suffix(".bin").read_bytes())
     try:
