@@ -14,6 +14,7 @@ import shapely
 from icedet.core.boxes import box_areas
 from icedet.core.detections import Detections
 from icedet.core.letterbox import fit
+from icedet.core.spec import ModelSpec
 from icedet.inference.tiling.windows import ReadRows, Tiling, lay_out, linked_groups
 
 if TYPE_CHECKING:
@@ -37,27 +38,40 @@ class _Pass:
     overview: np.ndarray | None  # The image for the next pass.
 
 
+def source_tile(spec: ModelSpec, is_photo: bool) -> int:
+    """Return how many pixels make one input. Floes are shown at the scale they were learnt at."""
+    return spec.img_size if is_photo or spec.native_scale else spec.source_size or spec.img_size
+
+
 def detect_boxes(
     predictor: "Predictor", read: ReadRows, width: int, height: int, tiling: Tiling, is_photo: bool
 ) -> Detections:
     """Return each object once, best score first. See ``detect.detect_rows`` for the arguments."""
     by_class = predictor.spec.size_limits_px is None
-    finer = _run_pass(predictor, read, width, height, tiling, by_class)
+    zoom = predictor.spec.img_size / source_tile(predictor.spec, is_photo)
+    finer = _run_pass(predictor, read, (width, height), tiling, zoom)
     if finer.overview is None and by_class:
         return finer.found
     parts, cut = [finer.found], [finer.is_cut]
     while (image := finer.overview) is not None:
         rows, columns = image.shape[:2]
-        coarser = _run_pass(predictor, _reader(image), columns, rows, tiling, by_class)
-        to_finer = (finer.columns[-1, 1] / columns, finer.rows[-1, 1] / rows)
-        # Shrinking runs neighbouring floes together, so what a finer tile held whole is settled.
-        keep = is_photo | ~_fits_a_tile(coarser.found.transformed(to_finer).boxes, finer)
-        parts.append(coarser.found[keep].transformed((width / columns, height / rows)))
+        coarser = _run_pass(predictor, _reader(image), (columns, rows), tiling, zoom)
+        seen = coarser.found.transformed((width / columns, height / rows))
+        keep = np.ones(len(seen), bool)
+        if not is_photo:  # Shrinking runs neighbouring floes together, so finer passes decide.
+            to_finer = (finer.columns[-1, 1] / columns, finer.rows[-1, 1] / rows)
+            whole = Detections.concatenate(parts).boxes[~np.concatenate(cut)]
+            keep = ~_fits_a_tile(coarser.found.transformed(to_finer).boxes, finer)
+            keep &= ~_is_cluster(seen.boxes, whole)
+        parts.append(seen[keep])
         cut.append(coarser.is_cut[keep])
         finer = coarser
-    found = Detections.concatenate(parts)
-    fineness = np.repeat(-np.arange(len(parts)), [len(part) for part in parts]) * (not is_photo)
-    return _without_repeats(found, np.concatenate(cut), fineness, by_class)
+    found, is_cut = Detections.concatenate(parts), np.concatenate(cut)
+    passes = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    if not is_photo:
+        return _without_repeats(found, is_cut, passes, by_class)
+    keep = ~_is_fragment(found, passes)
+    return _without_repeats(found[keep], is_cut[keep], np.zeros(keep.sum()), by_class)
 
 
 def _reader(image: np.ndarray) -> ReadRows:
@@ -65,8 +79,9 @@ def _reader(image: np.ndarray) -> ReadRows:
 
 
 def _run_pass(
-    predictor: "Predictor", read: ReadRows, width: int, height: int, tiling: Tiling, by_class: bool
+    predictor: "Predictor", read: ReadRows, size: tuple[int, int], tiling: Tiling, zoom: float
 ) -> _Pass:
+    (width, height), by_class = size, predictor.spec.size_limits_px is None
     tile = tiling.tile_px or predictor.spec.img_size
     overlap = round(OVERLAP * tile)
     columns = lay_out(width, tile, overlap, shift=tiling.shift_px)
@@ -81,12 +96,14 @@ def _run_pass(
         if overview is not None:
             _paste_shrunk(overview, rgb, top, bottom, height)
         spans = [(a, b) for a, b in columns.tolist() if valid is None or valid[:, a:b].any()]
-        results = predictor.detect([rgb[:, a:b] for a, b in spans], resize=False)
-        for (left, right), result in zip(spans, results, strict=True):
-            parts.append(result.transformed(offset=(left, top)))
+        inputs = [fit(rgb[:, a:b], max(round(zoom * max(b - a, len(rgb))), 1)) for a, b in spans]
+        results = predictor.detect(inputs, resize=False)
+        for (left, right), shown, result in zip(spans, inputs, results, strict=True):
+            scale = (right - left) / shown.shape[1], len(rgb) / len(shown)
+            parts.append(result.transformed(scale, (left, top)))
             windows.append(np.tile([left, top, right, bottom], (len(result), 1)))
     found, is_cut = _join_tiles(
-        Detections.concatenate(parts), np.concatenate(windows), (width, height), tile, by_class
+        Detections.concatenate(parts), np.concatenate(windows), size, tile, by_class
     )
     return _Pass(found, is_cut, columns, rows, overview)
 
@@ -108,6 +125,34 @@ def _fits_a_tile(boxes: np.ndarray, finer: _Pass) -> np.ndarray:
         window = np.searchsorted(starts, boxes[:, axis], side="right") - 1
         fits &= boxes[:, axis + 2] <= stops[window]
     return fits
+
+
+def _is_cluster(boxes: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Return which boxes are mostly filled by smaller ``whole`` ones."""
+    outer, inner = shapely.STRtree(shapely.box(*whole.T)).query(shapely.box(*boxes.T))
+    areas = box_areas(boxes)
+    shared = box_areas(_common(boxes[outer], whole[inner])) * (
+        box_areas(whole)[inner] < areas[outer]
+    )
+    return np.bincount(outer, shared, len(boxes)) > PART_OF_OBJECT * areas
+
+
+def _is_fragment(found: Detections, passes: np.ndarray) -> np.ndarray:
+    """Return which boxes of a photo show a part of an object that another pass saw more of.
+
+    That is a box inside a much larger one which a finer pass found, or whose breadth it spans.
+    A small, far object in front of a near one does neither.
+    """
+    outer, inner = _meeting_pairs(found, by_class=True)
+    large, small = found.boxes[outer], found.boxes[inner]
+    inside = box_areas(_common(large, small)) > PART_OF_OBJECT * box_areas(small)
+    inside &= box_areas(small) < SAME_OBJECT_IOU * box_areas(large)
+    spans = (small[:, 2:] - small[:, :2] > PART_OF_OBJECT * (large[:, 2:] - large[:, :2])).any(
+        axis=1
+    )
+    is_part = (passes[inner] > passes[outer]) | (spans & (passes[inner] < passes[outer]))
+    is_credible = found.scores[outer] > found.scores[inner] / 2
+    return np.isin(np.arange(len(found)), inner[inside & is_part & is_credible])
 
 
 def _common(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -174,10 +219,10 @@ def _same_objects(
 
 
 def _without_repeats(
-    found: Detections, is_cut: np.ndarray, fineness: np.ndarray, by_class: bool
+    found: Detections, is_cut: np.ndarray, passes: np.ndarray, by_class: bool
 ) -> Detections:
     """Suppress boxes that repeat a better one. Only cut boxes give way to one that holds them."""
-    rank = np.argsort(np.lexsort((-found.scores, -fineness, is_cut)))
+    rank = np.argsort(np.lexsort((-found.scores, passes, is_cut)))
     better, worse = _meeting_pairs(found, by_class)
     first, second = found.boxes[better], found.boxes[worse]
     inside = box_areas(_common(first, second)) > PART_OF_OBJECT * box_areas(second)

@@ -1,5 +1,6 @@
 """Choosing how a large image is searched."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,8 +29,8 @@ def is_large(spec: ModelSpec, width: int, height: int) -> bool:
     if spec.native_scale:
         return side > max(MAP_TILE_PX, spec.img_size)
     if spec.size_limits_px is not None:
-        return side > 1.5 * spec.img_size
-    return side > max(3 * spec.img_size, 1280)
+        return side > 1.5 * (spec.source_size or spec.img_size)
+    return side > max(3 * spec.img_size, 1280, spec.source_size or 0)
 
 
 def photo_scale(spec: ModelSpec, width: int, height: int) -> float:
@@ -91,7 +92,7 @@ def detect_rows(
         is_photo: The model learnt on whole pictures, so coarse passes count as much as tiles.
     """
     # Imported here because most images are not large, and Shapely takes time to load.
-    from icedet.inference.tiling.boxes import detect_boxes
+    from icedet.inference.tiling.boxes import detect_boxes, source_tile
     from icedet.inference.tiling.maps import detect_maps
 
     tiling, spec = tiling or Tiling(), predictor.spec
@@ -99,9 +100,9 @@ def detect_rows(
         tile = max(tiling.tile_px or MAP_TILE_PX, SMALLEST_TILE_PX)
         found = detect_maps(predictor, read, width, height, Tiling(tile, tiling.shift_px))
     else:
-        tile = min(tiling.tile_px or spec.img_size, spec.img_size)
+        tile = min(tiling.tile_px or math.inf, source_tile(spec, is_photo))
         found = detect_boxes(
-            predictor, read, width, height, Tiling(tile, tiling.shift_px), is_photo
+            predictor, read, width, height, Tiling(int(tile), tiling.shift_px), is_photo
         )
     return _with_size_classes(found, spec)
 

@@ -12,14 +12,16 @@ import numpy as np
 import shapely
 
 from icedet.core.detections import Detections
-from icedet.core.outlines import HALO_PX, REACH_PX, floes_from_maps, quantise
+from icedet.core.outlines import HALO_PX, floes_from_maps, quantise
 from icedet.core.spec import ModelSpec
 from icedet.inference.tiling.windows import ReadRows, Tiling, lay_out, linked_groups, seams
 
 if TYPE_CHECKING:
     from icedet.inference.predictor import Predictor
 
-MARGIN_PX = 2 * REACH_PX  # Rows decoded beyond a seam, so that both sides read it alike.
+# Rows decoded beyond a seam, so that both sides read it alike. Whether a neck is cut depends on
+# the floes at both its ends, so this is wider than most floes.
+MARGIN_PX = 128
 SEAM_PX = 2  # Pieces are compared this far above and below a seam.
 MAP_COUNT = 3
 

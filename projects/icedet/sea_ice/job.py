@@ -1,0 +1,180 @@
+"""``icedet floes``: many scenes, each to a folder of results."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from icedet.core.bands import holds_bands
+from icedet.core.errors import IcedetError
+from icedet.core.images import find_images
+from icedet.core.ranks import rank_and_world_size
+from icedet.core.terminal import console, note, print_table, progress_bar
+from icedet.inference.predictor import Predictor
+from icedet.sea_ice import results
+from icedet.sea_ice.masks import MaskFile
+from icedet.sea_ice.options import FloeOptions
+from icedet.sea_ice.survey import survey_scene
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one scene.
+
+    Attributes:
+        source: The scene's file or folder.
+        folder: Where its results are.
+        summary: The content of ``summary.json``, unless it failed.
+        error: Why it failed, if it did.
+        skipped: An earlier run's results were still current.
+    """
+
+    source: Path
+    folder: Path
+    summary: dict[str, Any] | None = None
+    error: str | None = None
+    skipped: bool = False
+
+
+def measure_scenes(
+    scenes: str | Path | Iterable[str | Path],
+    out: str | Path,
+    model: str | Path | Predictor = "floes",
+    options: FloeOptions | None = None,
+    overwrite: bool = False,
+) -> list[Outcome]:
+    """Write each scene's floes to ``out/<stem>/`` and a row for it to ``out/scenes.csv``.
+
+    A scene that fails is named on standard error and does not stop the others. Under torchrun,
+    each rank takes its share of the scenes.
+
+    Args:
+        scenes: Raster files, folders of band files, folders of scenes, or glob patterns.
+        out: The output folder.
+        model: A shipped model's name, a checkpoint, an export, or a loaded predictor.
+        options: Masks, bands and the like.
+        overwrite: Also redo the scenes whose results are current.
+
+    Returns:
+        The outcomes of this rank's scenes, in order.
+    """
+    out, options = Path(out), options or FloeOptions()
+    if out.exists() and not out.is_dir():
+        raise IcedetError(f"{out}: is a file. Give a folder for the results.")
+    sources = find_scenes([scenes] if isinstance(scenes, str | Path) else scenes, out, options)
+    rank, ranks = rank_and_world_size()
+    mine = list(zip(sources, results.scene_folders(sources, out), strict=True))[rank::ranks]
+    predictor = Predictor(model) if isinstance(model, str | Path) else model
+    weights, outcomes = results.model_digest(predictor), []
+    with progress_bar(show=rank == 0) as bar:
+        task = bar.add_task("", total=len(mine))
+
+        def show(share: float) -> None:
+            bar.update(task, completed=len(outcomes) + share)
+
+        def run(source: Path, folder: Path) -> Outcome:
+            digest = results.fingerprint(source, options, weights, predictor.score_thr)
+            if (summary := results.current_summary(folder, digest)) and not overwrite:
+                return Outcome(source, folder, summary, skipped=True)
+            survey = survey_scene(source, predictor, options, show)
+            provenance = {
+                "source": str(source.resolve()),
+                "model": predictor.path.name,
+                "masks": [str(MaskFile.parse(mask, source).path) for mask in options.masks],
+                "fingerprint": digest,
+            }
+            return Outcome(
+                source, folder, results.write_results(folder, survey, options, provenance)
+            )
+
+        for source, folder in mine:
+            bar.update(task, description=folder.name)
+            try:
+                outcomes.append(run(source, folder))
+            except (IcedetError, OSError, MemoryError) as error:
+                named = isinstance(error, IcedetError)
+                outcomes.append(
+                    Outcome(source, folder, error=str(error) if named else f"{source}: {error}")
+                )
+                if len(sources) > 1:
+                    note(f"error: {outcomes[-1].error}")
+    if any(outcome.summary for outcome in outcomes):
+        results.write_scene_table(out)
+    return outcomes
+
+
+def find_scenes(inputs: Iterable[str | Path], out: Path, options: FloeOptions) -> list[Path]:
+    """Expand folders of scenes and patterns, leaving out masks and results that lie among them."""
+    named, listed = [], set()
+    for path in (Path(given).expanduser() for given in inputs):
+        is_pattern = not path.exists() and any(sign in str(path) for sign in "*?[")
+        if is_pattern or (path.is_dir() and not holds_bands(path)):
+            found = find_images([path])
+            listed.update(found)
+            named += found
+        else:
+            named.append(path)
+    masks = {
+        MaskFile.parse(mask, path, check=False).path.resolve()
+        for mask in options.masks
+        for path in named
+    }
+    scenes: dict[Path, Path] = {}
+    for path in named:
+        is_result = path.name in results.OPTIONAL_FILES and out.resolve() in path.resolve().parents
+        if not (path in listed and is_result) and (path.resolve() not in masks or len(named) == 1):
+            scenes.setdefault(path.resolve(), path)
+    if not scenes:
+        raise IcedetError("No scene was given besides the masks. Name a GeoTIFF, PNG or JPEG.")
+    for mask in options.masks:  # A mask for all scenes that is missing is one error, not many.
+        if "{stem}" not in str(mask):
+            MaskFile.parse(mask, named[0])
+    return list(scenes.values())
+
+
+def conclude(outcomes: Sequence[Outcome], out: Path) -> None:
+    """Print a run's results, and raise if a scene failed."""
+    done = [(outcome, outcome.summary) for outcome in outcomes if outcome.summary]
+    if done:
+        columns = ("scene", "floes", "cover", "exponent", "")
+        print_table(columns, (_row(outcome, summary) for outcome, summary in done))
+        for text in dict.fromkeys(text for _, summary in done for text in summary["notes"]):
+            names = [outcome.folder.name for outcome, summary in done if text in summary["notes"]]
+            more = f" and {len(names) - 1} more" * (len(names) > 1)
+            note(f"{names[0]}{more}: {text}")
+        shown = done[0][0].folder / "report.html" if len(done) == 1 else out / results.TABLE
+        console.print(f"Open {shown}")
+    _wait_for_ranks()
+    errors = [outcome for outcome in outcomes if outcome.error]
+    if len(errors) == len(outcomes) == 1:
+        raise IcedetError(errors[0].error)
+    if errors:
+        names = ", ".join(str(outcome.source) for outcome in errors[:5]) + ", ..." * (
+            len(errors) > 5
+        )
+        raise IcedetError(f"{len(errors)} of {len(outcomes)} scenes failed: {names}")
+
+
+def _row(outcome: Outcome, summary: dict[str, Any]) -> tuple[object, ...]:
+    cover, law = summary["floe_cover"], summary["power_law"]
+    return (
+        outcome.folder.name,
+        summary["floe_count"],
+        "-" if cover is None else f"{cover:.1%}",
+        "-"
+        if law["declined"]
+        else "{:.2f} ({:.2f} to {:.2f})".format(law["exponent"], *law["interval_95"]),
+        "already done" if outcome.skipped else "",
+    )
+
+
+def _wait_for_ranks() -> None:
+    """torchrun ends every rank when one exits with an error, so none leaves before the last."""
+    if "TORCHELASTIC_RUN_ID" in os.environ and rank_and_world_size()[1] > 1:
+        from torch import distributed
+
+        distributed.init_process_group("gloo", timeout=timedelta(days=20))
+        distributed.barrier()
+        distributed.destroy_process_group()

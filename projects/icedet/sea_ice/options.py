@@ -1,0 +1,44 @@
+"""The settings of a floe survey."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from icedet.core.errors import IcedetError
+from icedet.inference.tiling import Tiling
+
+
+@dataclass(frozen=True)
+class FloeOptions:
+    """Everything but the model that decides a scene's results.
+
+    Attributes:
+        masks: Raster or vector files of what to leave out. See :func:`masks.open_mask`.
+        bands: The bands to read as red, green and blue, or one to read as grey.
+        pixel_size_m: For images without a coordinate system. Others ignore it.
+        fit_range: The caliper diameters to fit the power law to, in metres, or in pixels where
+            the pixel size is unknown. By default the fit chooses.
+        geojson: Also write ``floes.geojson``.
+        picture: Also write ``overlay.jpg``.
+        tiling: The tile grid.
+    """
+
+    masks: Sequence[str | Path] = ()
+    bands: Sequence[int | str] | None = None
+    pixel_size_m: float | None = None
+    fit_range: tuple[float, float] | None = None
+    geojson: bool = False
+    picture: bool = False
+    tiling: Tiling = field(default_factory=Tiling)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.masks, str | Path):
+            object.__setattr__(self, "masks", (self.masks,))
+        if self.pixel_size_m is not None and not 0 < self.pixel_size_m < math.inf:
+            raise IcedetError(f"The pixel size is {self.pixel_size_m}. Give metres above 0.")
+        if self.fit_range is not None and not 0 < self.fit_range[0] < self.fit_range[1]:
+            raise IcedetError(
+                f"The fit range is {self.fit_range[0]:g} to {self.fit_range[1]:g}. "
+                "Give two diameters above 0, the smaller first."
+            )

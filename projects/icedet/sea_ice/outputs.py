@@ -1,0 +1,62 @@
+"""Floes as GeoPackage, GeoJSON and CSV."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pyogrio.raw
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from icedet.core.errors import IcedetError
+from icedet.core.files import write_csv
+from icedet.sea_ice.ground import Ground, apply_affine
+from icedet.sea_ice.measures import Table
+
+
+def write_table(path: Path, table: Table) -> None:
+    columns = [
+        np.where(np.isnan(values), None, values) if values.dtype.kind == "f" else values  # type: ignore[call-overload]
+        for values in table.values()
+    ]
+    rows = zip(*(values.tolist() for values in columns), strict=True)
+    write_csv(path, list(table), (dict(zip(table, row, strict=True)) for row in rows))
+
+
+def write_geopackage(path: Path, table: Table, polygons_px: np.ndarray, ground: Ground) -> None:
+    """Write the layer ``floes`` in the scene's own coordinates."""
+    # Version 1.2 opens without a warning in GDAL before 3.7.
+    options = {"dataset_options": {"VERSION": "1.2"}, "geometry_type": "Polygon"}
+    _write_layer(path, table, polygons_px, ground, driver="GPKG", **options)
+
+
+def write_geojson(path: Path, table: Table, polygons_px: np.ndarray, ground: Ground) -> None:
+    """Write RFC 7946: degrees, with floes split at the antimeridian and closed over a pole."""
+    options = {"layer_options": {"RFC7946": "YES"}, "geometry_type": "Unknown"}
+    # Near a pole, a straight side is a curve in degrees.
+    _write_layer(
+        path, table, shapely.segmentize(polygons_px, 8), ground, driver="GeoJSON", **options
+    )
+
+
+def _write_layer(
+    path: Path, table: Table, polygons_px: np.ndarray, ground: Ground, **options: object
+) -> None:
+    placed = shapely.transform(polygons_px, lambda points: apply_affine(ground.transform, points))
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided")
+            pyogrio.raw.write(
+                str(path),
+                shapely.to_wkb(placed),
+                list(table.values()),
+                list(table),
+                layer="floes",
+                crs=ground.crs and ground.crs.to_wkt(),
+                **options,
+            )
+    except (DataSourceError, DataLayerError) as error:
+        raise IcedetError(
+            f"{path.parent}: the outlines could not be written ({error}). "
+            "Check that the folder is writable and the disk not full."
+        ) from error

@@ -1,0 +1,116 @@
+"""One scene, from pixels to measured floes, in memory."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import shapely
+
+from icedet.core.detections import Detections
+from icedet.core.raster import Scene
+from icedet.core.sizes import SIZE_CLASSES
+from icedet.inference.tiling import detect_rows
+from icedet.sea_ice.ground import Ground
+from icedet.sea_ice.masks import MaskFile, open_mask
+from icedet.sea_ice.measures import Table, floe_table
+from icedet.sea_ice.options import FloeOptions
+from icedet.sea_ice.shapes import floe_polygons
+from icedet.sea_ice.summary import summarise
+from icedet.sea_ice.view import SceneView
+
+if TYPE_CHECKING:
+    from icedet.inference.predictor import Predictor
+
+
+@dataclass(eq=False)
+class Survey:
+    """A scene's floes, largest first.
+
+    Attributes:
+        found: Their boxes and scores.
+        polygons_px: Their outlines as Shapely polygons in scene pixels.
+        table: The columns of ``floes.csv``.
+        summary: The statistics of ``summary.json``.
+        ground: Places the pixels.
+        preview: (H, W, 3) uint8, a small picture of the scene.
+        preview_extent_px: The width and height in scene pixels that it shows.
+    """
+
+    found: Detections
+    polygons_px: np.ndarray
+    table: Table
+    summary: dict[str, Any]
+    ground: Ground
+    preview: np.ndarray
+    preview_extent_px: tuple[int, int]
+
+
+def survey_scene(
+    source: str | Path,
+    predictor: "Predictor",
+    options: FloeOptions | None = None,
+    on_progress: Callable[[float], object] = lambda share: None,
+) -> Survey:
+    """Find and measure the floes of a raster file or a folder of band files. Writes nothing."""
+    source, options = Path(source), options or FloeOptions()
+    masks = [MaskFile.parse(text, source) for text in options.masks]
+    with ExitStack() as closing:
+        scene = closing.enter_context(Scene(source, options.bands))
+        size = scene.width, scene.height
+        ground = Ground(scene.crs, scene.transform, options.pixel_size_m)
+        ground.check_on_earth(source, size)
+        view = SceneView(scene, [open_mask(mask, ground, size, closing) for mask in masks])
+
+        def read(top: int, bottom: int) -> tuple[np.ndarray, np.ndarray | None]:
+            on_progress(top / scene.height)
+            return view.read(top, bottom)
+
+        found = detect_rows(predictor, read, *size, options.tiling)
+
+    found, polygons, is_cut = floe_polygons(found, view.hidden)
+    order = np.lexsort((*found.boxes[:, :2].T, -shapely.area(polygons)))
+    found, polygons, limits = found[order], polygons[order], predictor.spec.size_limits_px
+    table = floe_table(found, polygons, is_cut[order], ground, limits)
+    names = found.class_names if limits else SIZE_CLASSES
+    summary = {
+        "scene": scene.name,
+        "width_px": scene.width,
+        "height_px": scene.height,
+        "crs": ground.crs_name,
+        "score_thr": predictor.score_thr,
+        "outlines": "traced" if predictor.gives_maps else "ellipses",
+        **summarise(table, view.hidden, ground, names, options.fit_range),
+    }
+    unused = [mask for mask, used in zip(masks, view.mask_is_used, strict=True) if not used]
+    summary["notes"] = _notes(summary, ground, options, unused)
+    return Survey(found, polygons, table, summary, ground, view.preview, view.preview_extent_px)
+
+
+def _notes(
+    summary: dict[str, Any], ground: Ground, options: FloeOptions, unused: list[MaskFile]
+) -> list[str]:
+    """Say what the user may not expect of these results."""
+    notes = [f"The mask {mask.path.name} covers no part of this scene." for mask in unused]
+    if not summary["valid_area_px2"]:
+        notes.append(
+            "The whole scene is masked or nodata. A raster masks every value but 0; to choose "
+            "classes, write --mask FILE=8,9,10."
+        )
+    if ground.unit == "px":
+        notes.append(
+            "The scene has no coordinate system, so sizes are in pixels. For metres, give "
+            "--pixel-size."
+        )
+    if ground.crs is not None and options.pixel_size_m:
+        notes.append("The scene's coordinate system gives its scale, so --pixel-size is not used.")
+    if options.geojson and not ground.has_position:
+        notes.append("GeoJSON needs a position on Earth, which this scene lacks. Use floes.gpkg.")
+    if summary["outlines"] == "ellipses":
+        notes.append(
+            "This model gives boxes, so each outline is the ellipse in its box. Areas of long, "
+            "slanting floes are overstated, and axes follow the image's."
+        )
+    return notes
