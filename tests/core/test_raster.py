@@ -32,10 +32,10 @@ def read_all(path, bands=None):
 
 @pytest.mark.parametrize("depth", DEPTHS)
 @pytest.mark.parametrize(
-    "levels", [FLOES, WATER, ICE, FLOES / 2], ids=["floes", "water", "ice", "dim"]
+    "levels", [FLOES, WATER, ICE, FLOES / 2 + 75], ids=["floes", "water", "ice", "hazy"]
 )
 def test_widened_8_bit_data_looks_as_it_did(depth, levels):
-    np.testing.assert_allclose(to_rgb8(DEPTHS[depth](levels.round())), levels, atol=22)
+    np.testing.assert_allclose(to_rgb8(DEPTHS[depth](levels.round())), levels, atol=2)
 
 
 @pytest.mark.parametrize("depth", DEPTHS)

@@ -145,6 +145,12 @@ def test_an_image_without_a_label_file_is_kept_and_counted(tmp_path, capsys):
     assert "without a label file, kept as having no objects: 1" in capsys.readouterr().err
 
 
+def test_an_empty_list_of_training_images_is_refused(tmp_path):
+    put(write_set(tmp_path, "yolo-cvat-darknet") / "train.txt", "")
+    with pytest.raises(IcedetError, match="train split is empty"):
+        load_labels(tmp_path)
+
+
 def test_equal_names_in_two_folders_keep_their_own_labels(tmp_path):
     for flight, box in (("north", [1, 1, 9, 9]), ("south", [2, 2, 8, 8])):
         put_image(tmp_path / "images" / flight / "1.JPG")

@@ -26,6 +26,8 @@ SPLITS = "train: images/train\nval: images/val\n"
         "Flight 7 labels\nclass x_center y_center width height\n" + ROWS,
         "w,h,x,y,class\n0.2,0.4,0.2,0.3,1\n0.5,0.75,0.75,0.625,0",
         ROWS.replace("\n", " 0.93\n"),
+        ROWS.replace("\n", ",checked twice\n"),
+        f"```txt\n{ROWS}```\n",
         "1 0.1 0.1 0.3 0.1 0.2 0.5\n0 0.75 0.625 0.5 0.75",
         "1 0.2 0.3 0.2 0.4\n0 0.5 0.25 1 0.25 1 1 0.5 1",
     ],
@@ -104,6 +106,7 @@ def test_unclear_class_lists_are_refused(tmp_path, name, text, message):
         "train: [images/train]\nval: images/val\ntest:\nnames: [“glaze”，‘mixed rime’, 覆冰]",
         SPLITS + "nc: 3\nnames:\n- glaze\n- mixed rime # the usual\n- 覆冰\n",
         SPLITS + "names: {2: 覆冰, '1': mixed rime, 0: glaze}",
+        f"```yaml\n{SPLITS}{YAML_NAMES}```",
         YAML_NAMES,
     ],
 )

@@ -107,7 +107,7 @@ def band_files(folder: Path, bands: Bands | None) -> tuple[list[Path], Units | N
     product = min(next(iter(found.values())))[1].upper()
     if bands is None:
         older_landsat = re.match(r"L[TE]0[457]", product)
-        choices = [("B3", "B2", "B1")] if older_landsat else list(_TRUE_COLOUR)
+        choices: list[Bands] = [("B3", "B2", "B1")] if older_landsat else [*_TRUE_COLOUR]
         choices += [tuple(found)] if len(found) == 1 else []
         bands = next((keys for keys in choices if set(keys) <= set(found)), choices[-1])
     _check_count(folder, bands)

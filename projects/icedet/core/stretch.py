@@ -3,7 +3,8 @@
 8-bit data stays as it is. Other data gets one linear map for all bands of the whole image, from
 its 0.5th percentile to its 99.9th. A plain percentile stretch would turn the noise of open water
 into ice and the shading of solid ice into water, so the gain is limited, and an image of little
-contrast stays dark or bright according to its level.
+contrast stays dark or bright according to its level. Data that was 8-bit and has been widened,
+which shows in evenly spaced values, gets its old levels back.
 """
 
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ import numpy as np
 
 PERCENTILES = (0.5, 99.9)
 MOST_NOISE = 10  # Grey levels between typical neighbouring pixels, after the stretch.
+LANDSAT_ZERO = 5000  # The count of zero reflectance at level 1; at level 2 it is 7,273.
 FILL_BELOW = -999  # Undeclared nodata such as -9999.
 _PATCH_PX, _PATCHES = 64, 16
 
@@ -38,7 +40,7 @@ class Units(NamedTuple):
 
 REFLECTANCE = Units(1, 0.2, 0.2)
 BYTES = Units(255, 255, 255)
-COUNTS = Units(65535, 5000, 9000)  # Landsat's zero reflectance is 5,000 or 7,273.
+COUNTS = Units(65535, 5000, 9000)
 
 
 def sample_windows(width: int, height: int) -> list[tuple[int, int, int, int]]:
@@ -91,8 +93,14 @@ class Stretch(NamedTuple):
         if units is None:
             in_bytes = low >= 0 and high <= 255
             units = REFLECTANCE if is_float and high <= 2 else BYTES if in_bytes else COUNTS
+        step = _value_step(values)
+        if 255 * step > units.least_span / 2:
+            for zero in (LANDSAT_ZERO, 0):
+                darkest, brightest = (values.min() - zero) / step, (values.max() - zero) / step
+                if abs(darkest - round(darkest)) < 0.2 and darkest > -1 and brightest < 256:
+                    return cls(zero, zero + 255 * step)
         noise = float(np.median(steps)) if steps.size else 0
-        gentle = max(units.least_span, 255 * _value_step(values), 255 * noise / MOST_NOISE)
+        gentle = max(units.least_span, 255 * step, 255 * noise / MOST_NOISE)
         span = max(high - low, min(gentle, units.full))
         if low < units.water_below:
             black = min(low, max(units.full, high) - span)

@@ -13,7 +13,7 @@ from icedet.data.labels import Sample
 _SIDE = 16
 _NEIGHBOURS = 4
 _FLAT = 2.0  # Grey levels of deviation. Flatter pictures are all alike, so their bytes decide.
-_TOLERANCE = 0.08  # Of a picture's deviation; JPEG at quality 50 stays below half of this.
+_TOLERANCE = 0.08  # Of a picture's deviation; JPEG at quality 50 stays below it.
 _REDUCED = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,

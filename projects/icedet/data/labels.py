@@ -154,6 +154,8 @@ def fingerprint(label_set: LabelSet) -> str:
             for array in (sample.boxes, sample.labels, sample.crowd, sample.mask_values):
                 digest.update(b"" if array is None else array.tobytes())
             for shape in filter(None, sample.shapes or ()):
-                is_code = isinstance(shape, dict)
-                digest.update(repr(shape).encode() if is_code else np.concatenate(shape).tobytes())
+                if isinstance(shape, dict):
+                    digest.update(repr(shape).encode())
+                else:
+                    digest.update(np.concatenate(shape).tobytes())
     return digest.hexdigest()[:16]

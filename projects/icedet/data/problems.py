@@ -68,7 +68,7 @@ def raise_if_fatal(path: Path, problems: Sequence[Problem]) -> None:
         raise IcedetError(fatal[0].message)
     if fatal:
         seen: Counter[Kind] = Counter()
-        turns = []
+        turns: list[tuple[int, int, str]] = []
         for problem in fatal:
             seen[problem.kind] += 1
             turns.append((seen[problem.kind], len(turns), problem.message))

@@ -79,7 +79,8 @@ def _read_annotation(entry: dict[str, Any], place: str, label: int, objects: Obj
         x, y, width, height = map(number, entry["bbox"])
         box = [x, y, x + width, y + height]
     elif isinstance(shape, dict):
-        box = [*instance_boxes(decode_runs(shape).astype(np.uint8))[0].tolist(), [0] * 4][0]
+        found, _ = instance_boxes(decode_runs(shape).astype(np.uint8))
+        box = found[0].tolist() if len(found) else [0, 0, 0, 0]
     else:
         box = rings_box(shape)
     if in_mask_file:

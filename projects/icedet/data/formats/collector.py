@@ -1,5 +1,6 @@
 """Where every reader hands in what its files say, to be checked and repaired by one rule."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from icedet.data.problems import Kind, Place, Problem, located, quoted
 MAX_CLASSES = 5_000
 MAX_OBJECTS_PER_IMAGE = 100_000
 MAX_OBJECTS = 20_000_000
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _ROUNDING_PX = 0.06  # Boxes that stick out by less are clipped without a word.
 
 
@@ -52,7 +54,7 @@ class Objects:
     labels: list[int] = field(default_factory=list)
     boxes: list[list[float]] = field(default_factory=list)
     shapes: dict[int, Shape] = field(default_factory=dict)
-    crowd: list[int] = field(default_factory=list)
+    crowd: set[int] = field(default_factory=set)
     mask_values: dict[int, int] = field(default_factory=dict)
     mask_file: str | None = None
     relative: bool = False
@@ -73,7 +75,7 @@ class Objects:
         if shape:
             self.shapes[index] = shape
         if crowd:
-            self.crowd.append(index)
+            self.crowd.add(index)
 
 
 def _upright(points: np.ndarray, header: Header) -> np.ndarray:
@@ -115,7 +117,7 @@ class Collector:
         """Return a class's index, adding the class if it is new."""
         if name not in self._by_spelling:
             tidy = " ".join(name.split())
-            if not tidy or not tidy.isprintable():
+            if not tidy or _UNPRINTABLE.search(tidy):
                 raise ValueError(f"{quoted(name)} is no class name")
             index = self._by_key.setdefault(class_key(tidy), len(self.classes))
             if index == MAX_CLASSES:
@@ -188,7 +190,7 @@ class Collector:
         keep = (boxes[:, 2:] > boxes[:, :2]).all(1)
         moved = np.abs(inside - corners) > _ROUNDING_PX
         if moved.any() or not keep.all():
-            for row in np.flatnonzero(moved.any((1, 2)) | ~keep):
+            for row in np.flatnonzero(moved.any((1, 2)) | ~keep).tolist():
                 kind, text = Kind.CLIPPED, "reaches outside the"
                 if not keep[row]:
                     kind, text = Kind.EMPTY_BOX, "has no area in the"
@@ -208,7 +210,7 @@ class Collector:
         sample = Sample(Path(image), header.width, header.height, boxes[keep], labels[keep])
         if objects.crowd or objects.shapes or objects.mask_file:
             rows = np.flatnonzero(keep).tolist()
-            if (crowd := np.isin(rows, objects.crowd)).any():
+            if (crowd := np.isin(rows, list(objects.crowd))).any():
                 sample.crowd = crowd
             if objects.mask_file:
                 sample.mask_file = Path(objects.mask_file)

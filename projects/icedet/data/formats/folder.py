@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from icedet.core.errors import IcedetError
@@ -45,6 +45,10 @@ def stem_of(path: str) -> str:
     """Return the folded name without its suffix; ``a.jpg.json`` is ``a``, too."""
     stem = name_of(path).rpartition(".")[0]
     return folded(stem.rpartition(".")[0] if is_image_name(stem) else stem)
+
+
+def _joined(bases: Sequence[str], name: str) -> Iterator[str]:
+    return (os.path.normpath(os.path.join(base, name)) for base in bases)  # noqa: PTH118
 
 
 def _ancestor(path: str, depth: int) -> str:
@@ -161,10 +165,11 @@ class Folder:
             split: Images in another split's folder are not taken for it.
         """
         name = name.strip().replace("\\", "/")
-        paths = [os.path.normpath(os.path.join(base, name)) for base in bases]  # noqa: PTH118
-        for path in paths:
-            if path in self.files and is_image_name(path):
-                return path
+        parts = name.split("/")
+        for start in range(max(len(parts) - 1, 1)):  # CVAT puts `data/` before every path.
+            for path in _joined(bases, "/".join(parts[start:])):
+                if path in self.files and is_image_name(path):
+                    return path
         *folders, last = folded(name).split("/")
         has_suffix = is_image_name(last)
         found = self._by_stem.get(stem_of(last if has_suffix else last + ".jpg"), [])
@@ -179,4 +184,4 @@ class Folder:
             found = [image for image in found if folded(name_of(image)) == last]
         if len(found) == 1:
             return found[0]
-        return next((p for p in paths if has_suffix and os.path.isfile(p)), None)  # noqa: PTH113
+        return next(filter(os.path.isfile, _joined(bases, name)), None) if has_suffix else None

@@ -51,7 +51,8 @@ def read_labelme_file(collector: Collector, file: str) -> tuple[Objects, str | N
             if kind in _NO_AREA:
                 collector.report(Kind.NOT_AN_AREA, file, place, f"a {kind} has no area.")
                 continue
-            shape, label = _read_shape(kind, entry), collector.label(str(entry["label"]))
+            name = "" if entry["label"] is None else str(entry["label"])
+            shape, label = _read_shape(kind, entry), collector.label(name)
             alone = entry.get("group_id") in (None, "") or not shape[1]
             key = label, place if alone else str(entry["group_id"])
             groups.setdefault(key, []).append((place, *shape))

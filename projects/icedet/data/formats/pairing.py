@@ -105,6 +105,9 @@ def collect_pairs(
     if splits is None:
         splits = _splits_by_layout(collector, labelled)
     for split, images in splits.items():
+        if split == "train" and not images and not any(p.kind.is_fatal for p in collector.problems):
+            cause = "its train split is empty. Check that split's folder or list."
+            collector.report(Kind.UNREADABLE, folder.root, None, cause)
         if images and not any(image in labelled for image in images):
             kind = Kind.LEFT_OUT if split == "test" else Kind.UNREADABLE
             cause = (

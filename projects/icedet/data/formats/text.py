@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from icedet.core.errors import IcedetError
 
 MAX_FILE_BYTES = 64 * 2**20  # Of a file about one image, a class list or a list of images.
 MAX_COCO_BYTES = 1024 * 2**20
+_FENCE = re.compile(r"^```\w*", re.MULTILINE)
 
 
 def read_bytes(path: Path | str, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -26,8 +28,9 @@ def read_bytes(path: Path | str, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_text(path: Path | str) -> str:
+    """Read UTF-8, and blank the code fences that come along when text is pasted from a page."""
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return _FENCE.sub("", read_bytes(path).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise IcedetError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from error
 

@@ -134,6 +134,8 @@ class RowReader:
 
     def _read_row(self, fields: list[str]) -> tuple[int, list[float], Rings | None]:
         label, rest = self._read_class(fields)
+        if len(rest) > 4 and not any(map(_is_number, rest[4:])):
+            rest = rest[:4]  # A remark, or the class's name.
         values = list(map(_share, rest))
         if len(values) == 5 or (self.has_keypoints and len(values) > 4):
             values = values[:4]  # A fifth value is a score or a track's number.
