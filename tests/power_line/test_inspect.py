@@ -101,7 +101,7 @@ def test_bad_subtitles_are_counted_and_never_plotted(
     video = write_video(tmp_path / "a.mp4", pan)
     inspection = inspect_flight(video, colour_predictor(), tmp_path / "out")
     assert inspection.sources[0].positions == [(-33.001, -70.5), (-33.002, -70.5)]
-    assert [row["lon"] for row in table(tmp_path / "out")] == ["", "-70.5"]
+    assert [row["lon"] for row in table(tmp_path / "out")] == ["-70.5", "-70.5"]
     assert "Skipped 2 of 4 subtitles" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
@@ -202,6 +202,17 @@ def test_unreadable_files_are_named_and_do_not_stop_the_rest(
         assert "250-cut.jpg: cannot be read" in text and "empty.mp4: not a readable" in text
 
 
+def test_a_video_without_frames_does_not_stop_annotating(
+    tmp_path, colour_predictor, write_video, pan
+):
+    whole = write_video(tmp_path / "a.mp4", pan[:4], muxing={"movflags": "faststart"}).read_bytes()
+    (tmp_path / "b.mp4").write_bytes(whole[: whole.index(b"mdat") + 20])
+    out, options = tmp_path / "out", VideoOptions(annotate=True)
+    (problem,) = inspect_flight(tmp_path, colour_predictor(), out, None, options).problems
+    assert "b.mp4: no frame could be decoded" in problem
+    assert [path.name for path in out.glob("annotated/*")] == ["a.mp4"]
+
+
 def test_a_run_that_reads_nothing_leaves_earlier_results(tmp_path, colour_predictor, scene):
     out = tmp_path / "out"
     inspect_flight(save(tmp_path / "a.jpg", scene()), colour_predictor(), out)
@@ -296,8 +307,9 @@ def test_memory_does_not_grow_with_length(tmp_path, colour_predictor, scene, wri
         finally:
             tracemalloc.stop()
 
-    # Keeping each finding's picture would add 20 MB.
-    assert peak(40) < peak(8) + 4e6
+    # Keeping each frame would add 7 MB. Templates are compiled in the first run.
+    peak(1)
+    assert peak(30) < peak(8) + 2e6
 
 
 def test_a_real_model_from_the_command_line(tmp_path, scene, write_video, pan):

@@ -30,6 +30,7 @@ def sample(path, fps, threads=0):
         ("late-start.ts", "libx264", {"preset": "veryfast", "g": "20"}),
         ("hevc.mp4", "libx265", {"preset": "ultrafast", "x265-params": "keyint=22:log-level=0"}),
         ("old.avi", "mpeg4", {"g": "12"}),
+        ("b-frames.avi", "libx264", {"x264-params": "bframes=3:b-adapt=0"}),
         ("raw.h264", "libx264", {"preset": "ultrafast"}),
     ],
 )

@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from icedet.core.drawing import class_colour
-from icedet.core.images import write_image
 from icedet.core.letterbox import fit
 from icedet.power_line.fix import Fix
 from icedet.power_line.towers import Tower
@@ -96,20 +95,23 @@ class Collector:
         self.findings: list[Finding] = []
         self.ids: Iterator[int] = count(1)
 
-    def add(self, finding: Finding, picture: np.ndarray) -> None:
-        write_image(self.folder / finding.picture, picture)
+    def add(self, finding: Finding, picture: bytes) -> None:
+        path = self.folder / finding.picture
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(picture)
         self.findings.append(finding)
 
 
-def close_up(rgb: np.ndarray, box: np.ndarray, label: int) -> np.ndarray:
-    """Cut out an object with its surroundings, and frame it without covering it."""
+def close_up(rgb: np.ndarray, box: np.ndarray, label: int) -> bytes:
+    """Return a JPEG of an object and its surroundings, with a frame that does not cover it."""
     size = np.array(rgb.shape[1::-1])
     sides = box[2:] - box[:2]
     width = max(1.5 * sides[0], 2.1 * sides[1], PICTURE_SIDE_PX / 2)
     window = np.minimum(np.ceil((width, width / 1.5)), size).astype(int)
     corner = np.clip((box[:2] + box[2:] - window) / 2, 0, size - window).astype(int)
     cut = rgb[corner[1] : corner[1] + window[1], corner[0] : corner[0] + window[0]]
-    picture = fit(cut, PICTURE_SIDE_PX).copy()
+    picture = cv2.cvtColor(fit(cut, PICTURE_SIDE_PX), cv2.COLOR_RGB2BGR)
     frame = (box.reshape(2, 2) - corner) * picture.shape[1] / window[0] + np.array([[-3], [3]])
     first, last = np.clip(frame, 0, np.array(picture.shape[1::-1]) - 1).astype(int).tolist()
-    return cv2.rectangle(picture, first, last, class_colour(label), 2)
+    cv2.rectangle(picture, first, last, class_colour(label)[::-1], 2)
+    return cv2.imencode(".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, 88))[1].tobytes()

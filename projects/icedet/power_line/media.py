@@ -75,7 +75,7 @@ def inspect_photos(
 ) -> Generator[float, None, None]:
     """Add each photo's findings to the collector, yielding the share that is done."""
 
-    def cut_out(_: Path, rgb: np.ndarray, found: Detections) -> tuple[Detections, list[np.ndarray]]:
+    def cut_out(_: Path, rgb: np.ndarray, found: Detections) -> tuple[Detections, list[bytes]]:
         found = _distinct(found)
         return found, [close_up(rgb, *item) for item in zip(found.boxes, found.labels, strict=True)]
 
@@ -118,7 +118,6 @@ def inspect_video(
         source.fail(error)
         return
     with closing(video), ExitStack() as stack:
-        write = annotated and stack.enter_context(writing_video(annotated, options.fps))
         decoder = stack.enter_context(ThreadPoolExecutor(1, "icedet-decode"))
         frames = video.frames(options.fps, None if telemetry.positions() else telemetry.add)
         camera = CameraMotion()
@@ -134,7 +133,9 @@ def inspect_video(
         for found in (predictor.stream if options.tile else predictor.detect)(pictures()):
             (frame, motion), found = waiting.popleft(), _distinct(found)
             ids = sightings.add(frame, found, motion)
-            if write:
+            if annotated:
+                if not source.frames:
+                    write = stack.enter_context(writing_video(annotated, options.fps))
                 write(_annotated(frame, found, ids))
             source.frames += 1
             yield frame.time_s / max(video.duration_s, frame.time_s, 1)
@@ -153,9 +154,10 @@ def _locate(
 ) -> None:
     for finding in findings:
         time_s = finding.video_time_s or 0
-        finding.fix = telemetry.at(time_s)
-        if finding.fix.time is None and video.started:
-            finding.fix = replace(finding.fix, time=video.started + timedelta(seconds=time_s))
+        # If the best frame has no position, the first or the last sighting may have one.
+        fixes = [telemetry.at(moment_s) for moment_s in (time_s, *(finding.seen_s or ()))]
+        time = fixes[0].time or (video.started and video.started + timedelta(seconds=time_s))
+        finding.fix = replace(next((fix for fix in fixes if fix.position), fixes[0]), time=time)
     source.positions = telemetry.positions()
     if not telemetry.subtitles:
         source.notes.append("No positions: there are no subtitles beside or inside the video.")

@@ -18,7 +18,7 @@ class _View(NamedTuple):
     merit: float
     time_s: float
     box: np.ndarray
-    picture: np.ndarray
+    picture: bytes
 
 
 @dataclass

@@ -112,7 +112,8 @@ def find_subtitles(video: Path) -> Path | None:
 
 def _srt_blocks(path: Path) -> Iterator[tuple[tuple[float, float], str]]:
     """Yield each subtitle's (start, end) in seconds and its text, which is empty if it is lost."""
-    timing, text, numbered = None, [], False
+    timing, numbered = None, False
+    text: list[str] = []
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for line in file:
             if stamps := _TIMING.match(line):

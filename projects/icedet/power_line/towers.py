@@ -166,7 +166,7 @@ def _from_kml(path: Path) -> Iterator[tuple[str, str, str, str]]:
         fields = mark.findall(".//{*}SimpleData") + mark.findall(".//{*}Data")
         data = {field.get("name", ""): field.findtext("{*}value", field.text) for field in fields}
         for point in mark.iterfind(".//{*}Point/{*}coordinates"):
-            lon, lat, *_ = (*(point.text or "").split(","), "")
+            lon, lat, *_ = f"{point.text or ''},".split(",")
             yield f"placemark {number}", mark.findtext("{*}name") or _name(data), lat, lon
 
 

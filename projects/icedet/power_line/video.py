@@ -63,7 +63,9 @@ class Video:
         self._stream = stream
         self._start_s = float((stream.start_time or 0) * stream.time_base)
         self._read_to_s = 0.0
-        self.duration_s = (self._file.duration or 0) / av.time_base
+        self._timed = self._file.format.name != "avi"  # AVI stores no times for showing frames.
+        own_s = float((stream.duration or 0) * stream.time_base)
+        self.duration_s = own_s or (self._file.duration or 0) / av.time_base
         self.started: datetime | None = None
         with suppress(ValueError):
             self.started = datetime.fromisoformat(self._file.metadata.get("creation_time", ""))
@@ -84,7 +86,8 @@ class Video:
         rate = float(self._stream.guessed_rate or 30)
         last_s, last_slot, shift_s = -1 / rate, None, 0.0
         for frame in self._decode(fps, on_subtitle):
-            time_s = last_s + 1 / rate if frame.pts is None else self._seconds(frame) + shift_s
+            timed = self._timed and frame.pts is not None
+            time_s = self._seconds(frame) + shift_s if timed else last_s + 1 / rate
             if time_s < last_s - 1:  # Joined recordings start their clocks again.
                 shift_s, time_s = shift_s + last_s + 1 / fps - time_s, last_s + 1 / fps
             last_s = time_s
@@ -115,7 +118,9 @@ class Video:
                 stamp = (packet.dts or 0) if packet.pts is None else packet.pts
                 start_s = float(stamp * packet.time_base) - self._start_s
                 end_s = start_s + float((packet.duration or 0) * packet.time_base)
-                self._read_to_s = max(self._read_to_s, end_s)
+                # Where only the whole file has a duration, sound or subtitles may be what fills it.
+                if packet.stream is self._stream or not self._stream.duration:
+                    self._read_to_s = max(self._read_to_s, end_s)
                 if packet.stream is self._stream:
                     if packet.is_corrupt:
                         self._note_damage()
@@ -144,9 +149,10 @@ class Video:
         held: list[Any] = []
         keys: deque[int] = deque(maxlen=32)
         whole_keys = 0.0
-        for packet, following in pairwise(chain(self._packets(on_subtitle), [None])):
+        packets: Iterator[Any] = chain(self._packets(on_subtitle), [None])
+        for packet, following in pairwise(packets):
             wanted = True
-            if packet.pts is not None:
+            if self._timed and packet.pts is not None:
                 slot = _slot(self._seconds(packet), fps)
                 if taken and slot < taken[-1] - fps - 1:
                     taken.clear()

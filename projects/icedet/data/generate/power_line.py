@@ -78,7 +78,7 @@ def _to_uint8(values: np.ndarray) -> np.ndarray:
 
 def _noise(rng: np.random.Generator, width: int, height: int, size_px: float) -> np.ndarray:
     """Return (H, W) fractal noise of about unit variance, with features up to ``size_px``."""
-    total = np.zeros((2, 2), np.float32)
+    total: np.ndarray = np.zeros((2, 2), np.float32)
     size_px, weight = max(size_px, 2.0), 0.9
     while size_px >= 2:
         shape = int(height / size_px) + 2, int(width / size_px) + 2
