@@ -53,6 +53,11 @@ def test_a_constant_image_keeps_its_side(value, bright):
     assert (to_rgb8(np.full((9, 9), value)) > 127).all() == bright
 
 
+def test_a_hazy_scene_of_true_counts_sits_mid_range():
+    rgb = to_rgb8(DEPTHS["5,000 to 12,000"](FLOES / 2 + 75))
+    assert 35 < rgb[45:].mean() < 90 and rgb[10:40, 20:50].mean() > 180
+
+
 def test_one_floe_in_a_wide_sea_is_bright_and_every_window_shares_the_stretch(tmp_path):
     counts = np.tile(DEPTHS["5,000 to 12,000"](WATER[..., 0]), (2, 14))
     counts[50:58, 600:608] = 11_500

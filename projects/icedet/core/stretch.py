@@ -83,7 +83,7 @@ class Stretch(NamedTuple):
             usable = (np.isfinite(patch) & (patch > FILL_BELOW)).all(2) & patch.any(2)
             if valid is not None:
                 usable &= valid
-            kept.append(patch[usable].ravel())
+            kept.append(patch[usable])
             pairs, band = usable[:, 1:] & usable[:, :-1], patch[..., 0]
             differences.append(np.abs(band[:, 1:][pairs].astype(float) - band[:, :-1][pairs]))
         values, steps = np.concatenate(kept).astype(float), np.concatenate(differences)
@@ -103,7 +103,11 @@ class Stretch(NamedTuple):
         gentle = max(units.least_span, 255 * step, 255 * noise / MOST_NOISE)
         span = max(high - low, min(gentle, units.full))
         if low < units.water_below:
-            black = min(low, max(units.full, high) - span)
+            # Water alone starts at black. Water with ice sits mid-range, as in 8-bit imagery.
+            # Gaussian noise at the limit of MOST_NOISE has a contrast of 0.24.
+            contrast = np.ptp(np.percentile(values[:, 0], PERCENTILES)) / span
+            below = float(np.interp(contrast, (0.27, 0.45), (0, 0.5))) * (span - (high - low))
+            black = min(max(low - below, min(low, 0)), max(units.full, high) - span)
         else:
             span = max(span, 0.6 * high)
             black = max(high - span, 0)
