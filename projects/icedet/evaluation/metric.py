@@ -82,6 +82,7 @@ class Evaluation:
         pr_curves: (C, T, 101) precision at ``IOU_THRESHOLDS`` and ``RECALL_LEVELS``.
         score_thr: The one threshold, for all classes, of the best F1; ``None`` if no detection
             is right.
+        protocol: How the scores came about. Callers add what they know, such as the split.
     """
 
     def __init__(self, matches: Matches, classes: Sequence[str], image_count: int) -> None:
@@ -92,6 +93,15 @@ class Evaluation:
         self._rankings = [_Ranking(matches, label) for label in range(len(classes))]
         self.pr_curves = self._pr_curves(np.ones(image_count, np.int64))
         self.score_thr = self._best_threshold()
+        self.protocol: dict[str, Any] = {
+            "metric": "COCO box AP at 101 recall levels, averaged over classes with labels",
+            "iou_thresholds": IOU_THRESHOLDS.round(2).tolist(),
+            "max_detections": None,
+            "precision_recall": "class means at IoU 0.5 and score_thr, which maximises f1",
+            "images": self.image_count,
+            "objects": int(self.objects.sum()),
+            "detections": len(matches.scores),
+        }
 
     def resampled_map(self, image_counts: np.ndarray) -> tuple[float, float]:
         """Return mAP50 and mAP50-95 as if image i stood ``image_counts[i]`` times in the split."""
@@ -127,15 +137,7 @@ class Evaluation:
             **_scores(_class_mean(average_precision), *_class_mean(at_best)),
             "score_thr": self.score_thr,
             "per_class": per_class,
-            "protocol": {
-                "metric": "COCO box AP at 101 recall levels, averaged over classes with labels",
-                "iou_thresholds": IOU_THRESHOLDS.round(2).tolist(),
-                "max_detections": None,
-                "precision_recall": "class means at IoU 0.5 and score_thr, which maximises f1",
-                "images": self.image_count,
-                "objects": int(self.objects.sum()),
-                "detections": len(self._matches.scores),
-            },
+            "protocol": dict(self.protocol),
             "format_version": METRICS_FORMAT,
         }
 

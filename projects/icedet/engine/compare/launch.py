@@ -30,7 +30,7 @@ class Job:
 
     def start(self, environment: Mapping[str, str] | None = None) -> subprocess.Popen:
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        with self.log.open("wb") as log:
+        with self.log.open("ab") as log:
             return subprocess.Popen(
                 [sys.executable, "-u", *self.arguments],
                 stdin=subprocess.DEVNULL,

@@ -1,0 +1,56 @@
+"""``icedet compare``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+
+def compare(
+    configs: Annotated[list[str], Argument(help="Config files, folders of them, or names.")],
+    data: Annotated[Path, Option(help="The data set's folder or data.yaml.")],
+    out: Annotated[Path, Option(help="The comparison's folder. Models in it stay in the table.")],
+    seeds: Annotated[int, Option(help="Runs per config.")] = 1,
+    epochs: Annotated[int | None, Option(help="Length of every run.")] = None,
+    minutes: Annotated[
+        float | None, Option(help="Length of every run, in place of epochs.")
+    ] = None,
+    img_size: Annotated[int | None, Option(help="Input side in pixels.")] = None,
+    batch_size: Annotated[int | None, Option(help="Images per step.")] = None,
+    baseline: Annotated[
+        str | None, Option(help="The config that gains are measured from. Default: the first.")
+    ] = None,
+    cfg_options: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Any config value. Repeatable.")
+    ] = None,
+    slurm: Annotated[
+        str | None, Option(metavar="PARTITION", help="Submit the runs to Slurm.")
+    ] = None,
+    slurm_option: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="An option of sbatch. Repeatable.")
+    ] = None,
+    retime: Annotated[bool, Option("--retime", help="Measure latency again.")] = False,
+) -> None:
+    """Train and score several configs by one protocol, and write tables to publish."""
+    if slurm_option and not slurm:
+        raise typer.BadParameter("--slurm-option needs --slurm PARTITION.")
+    from icedet.cli.mmdet_flags import parse_cfg_options
+    from icedet.engine.compare.launch import SlurmLauncher
+    from icedet.engine.compare.run import compare
+    from icedet.engine.options import TrainOptions
+
+    options = TrainOptions(
+        data=data,
+        epochs=epochs,
+        minutes=minutes,
+        img_size=img_size,
+        batch_size=batch_size,
+        cfg_options=parse_cfg_options(cfg_options),
+    )
+    launcher = SlurmLauncher(out / "slurm", slurm, slurm_option or ()) if slurm else None
+    compare(configs, options, out, seeds, baseline, launcher, retime)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(compare)

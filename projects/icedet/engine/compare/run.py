@@ -1,0 +1,166 @@
+"""A whole comparison: plan it, train what is missing, time the models and write the tables."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from icedet.core.errors import IcedetError
+from icedet.core.files import write_json
+from icedet.core.terminal import console, note, progress_bar
+from icedet.data.dataset import open_labels
+from icedet.data.labels import LabelSet, with_classes
+from icedet.engine.compare.folder import Entry, Manifest, claim
+from icedet.engine.compare.launch import Job, LocalLauncher, SlurmLauncher
+from icedet.engine.compare.plan import UNREADABLE, enrol, find_configs
+from icedet.engine.compare.results import collect, read_costs, reported
+from icedet.engine.options import TrainOptions
+from icedet.engine.process import interruptible
+from icedet.evaluation.comparison import Comparison
+from icedet.reports.comparison import print_comparison, write_comparison
+from icedet.reports.evaluation import examples
+
+MAX_SEEDS = 100
+
+Launcher = LocalLauncher | SlurmLauncher
+
+
+def compare(
+    configs: Sequence[str | Path],
+    options: TrainOptions,
+    out: Path,
+    seeds: int = 1,
+    baseline: str | None = None,
+    launcher: Launcher | None = None,
+    retime: bool = False,
+) -> Comparison:
+    """Add the configs to the comparison in ``out`` and write its tables and page.
+
+    Args:
+        configs: Files, folders of them, or shipped configs' stems.
+        options: The data, and the flags that every run gets.
+        out: The comparison's folder. Its finished runs are kept and its stopped ones resumed.
+        seeds: Runs per config, with seeds from 0.
+        baseline: A model in the table, or a config to add. By default as before, or the first.
+        launcher: By default this machine's GPUs, or else its CPU.
+        retime: Measure latency again although no model is new.
+
+    Raises:
+        IcedetError: Also, once everything else has been written, if one of the configs failed.
+    """
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise IcedetError(f"--seeds is the number of runs per config, from 1 to {MAX_SEEDS}.")
+    if options.data is None or not configs:
+        raise IcedetError("A comparison needs --data and at least one config.")
+    paths, out = find_configs(configs), out.resolve()
+    labels = open_labels(options.settings()["data"], reread=True)
+    split, _ = reported(labels)
+    if not any(len(sample.boxes) for sample in labels.splits[split]):
+        raise IcedetError(
+            f"{options.data}: its {split} split has no labelled objects to score. Label it, or "
+            "leave it out of the set."
+        )
+    launcher = launcher or LocalLauncher(torch.cuda.device_count())
+
+    with claim(out), interruptible("Stopped. Run the same command again to continue."):
+        manifest = Manifest.read(out)
+        known = {path.stem: path for path in reversed(paths)}
+        known |= {entry.name: Path(entry.config) for entry in manifest.entries}
+        if baseline is not None and baseline not in known:
+            known[baseline] = find_configs([baseline])[0]
+            paths = paths if known[baseline] in paths else [known[baseline], *paths]
+        entries = enrol(manifest, paths, options, labels, out)
+        _choose_baseline(manifest, None if baseline is None else known[baseline])
+        manifest.write(out)
+
+        _train(manifest, entries, seeds, options, labels, launcher, out)
+        _measure(manifest, labels, launcher, out, retime)
+        comparison = collect(manifest, with_classes(labels, manifest.settings["classes"]), out)
+        write_comparison(comparison, out)
+    print_comparison(comparison)
+    console.print(f"Tables and plots: {out / 'report.html'}")
+    named = {entry.name for entry in entries}
+    if failed := [m.name for m in comparison.models if m.errors and m.name in named]:
+        raise IcedetError(
+            f"{', '.join(failed)} failed; the logs are in {out / 'runs'}. The same command tries "
+            "again only what is missing."
+        )
+    return comparison
+
+
+def _choose_baseline(manifest: Manifest, config: Path | None) -> None:
+    asked = [entry.name for entry in manifest.entries if Path(entry.config) == config]
+    earlier = [entry.name for entry in manifest.entries if entry.name == manifest.baseline]
+    manifest.baseline = (asked or earlier or [manifest.entries[0].name])[0]
+
+
+def _job(title: str, task: str, stem: Path, **arguments: Any) -> Job:
+    request = stem.with_name(f"{stem.name}.job.json")
+    write_json(request, arguments)
+    command = ("-m", "icedet.engine.compare.worker", task, str(request))
+    return Job(title, command, stem.with_name(f"{stem.name}.log"))
+
+
+def _train(
+    manifest: Manifest,
+    entries: Sequence[Entry],
+    seeds: int,
+    options: TrainOptions,
+    labels: LabelSet,
+    launcher: Launcher,
+    out: Path,
+) -> None:
+    """Every model gets its first seed before any gets its second."""
+    split, checkpoint = reported(labels)
+    wanted = [(e, seed) for seed in range(seeds) for e in entries if e.digest != UNREADABLE]
+    jobs = {}
+    for entry, seed in wanted:
+        if seed not in entry.finished_seeds(out):
+            folder = entry.run_folder(out, seed)
+            job = _job(
+                f"{entry.name}, seed {seed}",
+                "train",
+                folder,
+                config=entry.config,
+                options=options.settings() | {"seed": seed, "work_dir": str(folder)},
+                digest=entry.digest,
+                split=split,
+                checkpoint=checkpoint,
+            )
+            jobs[job] = entry, seed
+    note(f"Runs to train: {len(jobs)}. Finished earlier: {len(wanted) - len(jobs)}. In {out}")
+    if not jobs:
+        return
+    with closing(launcher.run(list(jobs))) as outcomes, progress_bar() as bar:
+        tracked = bar.track(outcomes, len(jobs), description="Training")
+        for count, (job, failure) in enumerate(tracked, 1):
+            state = f"failed: {failure} (see {job.log})" if failure else "done"
+            note(f"[{count}/{len(jobs)}] {job.title}: {state}")
+            if failure:
+                entry, seed = jobs[job]
+                entry.errors.append(f"seed {seed}: {failure}")
+                manifest.write(out)
+
+
+def _measure(
+    manifest: Manifest, labels: LabelSet, launcher: Launcher, out: Path, retime: bool
+) -> None:
+    """If any model lacks a latency, all are timed again: the machine may have changed."""
+    split, checkpoint = reported(labels)
+    checkpoints = {
+        entry.folder(out).name: str(entry.run_folder(out, seed) / checkpoint)
+        for entry in manifest.entries
+        for seed in entry.finished_seeds(out)[:1]
+    }
+    costs = read_costs(out)
+    if not checkpoints or (not retime and all("fps" in costs.get(k, ()) for k in checkpoints)):
+        return
+    note("Timing the models. Keep the machine idle.")
+    samples = labels.splits[split]
+    image = str(samples[examples(samples, 1)[0]].image)
+    arguments = {"checkpoints": checkpoints, "image": image, "out": str(out / "costs.json")}
+    for job, failure in launcher.run([_job("timing", "measure", out / "runs/costs", **arguments)]):
+        if failure:
+            note(f"Timing failed: {failure} (see {job.log})")
