@@ -11,6 +11,7 @@ import shutil
 import statistics
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ import numpy as np
 from icedet.core.images import find_images, read_image, write_image
 from icedet.inference.model_files import shipped_models
 
-HERE = Path(__file__).parent
 PEER = harness.PEERS / "ultralytics_predict.py"
 SCORE_THR = 0.25
 DISTINCT_IMAGES = 64
@@ -54,13 +54,21 @@ def write_images(sources: list[Path], side: int, counts: list[int], folder: Path
             shutil.copy(distinct[index % len(distinct)], folder / str(count) / f"{index:06}.jpg")
 
 
+def import_weights(weights: Path, side: int, out: Path) -> None:
+    from icedet.engine.checkpoint import read_checkpoint, write_checkpoint
+    from icedet.engine.import_ultralytics import import_ultralytics
+
+    spec = replace(import_ultralytics(weights, out), img_size=side)
+    checkpoint = read_checkpoint(out)
+    write_checkpoint(out, checkpoint["state_dict"], checkpoint["meta"]["model"], spec)
+
+
 def prepare(args: argparse.Namespace, side: int, folder: Path) -> tuple[dict, dict]:
     """Return each product's models by name. Both calibrate INT8 on the same data."""
     ours = {"checkpoint": folder / "yolov8n.pth", "int8": folder / "int8" / "model.xml"}
     theirs = folder / "ultralytics.json"
     if not ours["int8"].exists():
-        importer = [sys.executable, HERE.parent / "tools/import_ultralytics.py", args.weights]
-        harness.measure([*importer, "--img-size", side, "--out", ours["checkpoint"]], args.threads)
+        import_weights(args.weights, side, ours["checkpoint"])
         export = [*harness.ICEDET, "export", ours["checkpoint"], "--format", "openvino", "--int8"]
         harness.measure([*export, "--data", args.data, "--out", ours["int8"]], args.threads)
     if not theirs.exists():

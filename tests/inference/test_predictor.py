@@ -150,7 +150,7 @@ def test_a_map_model_gives_outlines_on_every_runtime(tmp_path):
 def test_other_detectors_run_on_torch_and_refuse_export(tmp_path):
     from icedet.inference.export import export
 
-    path = write_model(tmp_path / "other.pth", "yolov5_n_sea-ice")
+    path = write_model(tmp_path / "other.pth", "yolov7_tiny_sea-ice")
     predictor, rgb = icedet.load(path, score_thr=0.01, device="cpu"), picture(190, 90)
     assert predictor.runtime.name == "torch"
     assert_same(predictor(rgb), validated(path, rgb, 0.01))

@@ -11,7 +11,7 @@ import onnx
 
 from icedet.core.images import read_image
 from icedet.core.letterbox import letterbox
-from icedet.inference.info import METADATA_KEY, ModelInfo
+from icedet.inference.info import HEAD_TENSORS, METADATA_KEY, OUTPUTS, ModelInfo
 from icedet.inference.runtimes.base import Batch
 from icedet.inference.vendors import import_nncf, import_onnxruntime
 
@@ -28,6 +28,15 @@ def _tail(graph: Any) -> list[str]:
         elif node.op_type != "Constant":
             tail.append(node.name)
     return tail
+
+
+def _protect_names(graph: Any, names: Sequence[str]) -> None:
+    """NNCF deletes idle casts along with their outputs' names, so move those to an Identity."""
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.op_type == "Cast" and (name := node.output[0]) in names:
+            node.output[0] = f"{name}_cast"
+            identity = onnx.helper.make_node("Identity", node.output, [name], f"{name}_identity")
+            graph.node.insert(index + 1, identity)
 
 
 def quantise(graph: bytes, info: ModelInfo, images: Sequence[Path]) -> bytes:
@@ -48,6 +57,7 @@ def quantise(graph: bytes, info: ModelInfo, images: Sequence[Path]) -> bytes:
         return Batch(image[None], np.array([scale], np.float32), [], 1).feeds(info.kind)
 
     model = onnx.load_from_string(graph)
+    _protect_names(model.graph, (*OUTPUTS[info.kind], *HEAD_TENSORS))
     quantised = nncf.quantize(
         model,
         nncf.Dataset(images, feeds),

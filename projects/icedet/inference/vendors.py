@@ -1,6 +1,7 @@
 """Importing the runtimes' packages with their usage statistics off and no user file changed."""
 
 import importlib
+import logging
 import os
 import sys
 import threading
@@ -41,6 +42,7 @@ def import_onnxruntime() -> Any:
 
 def import_nncf() -> Any:
     os.environ["NNCF_CI"] = "1"
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # "No CUDA runtime"
     import_openvino()
     with _hidden("openvino_telemetry"):
         return require("nncf", "export")
