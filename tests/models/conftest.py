@@ -3,8 +3,8 @@ import torch
 from mmengine.config import Config
 from mmengine.structures import InstanceData
 
-from icedet.engine.configs import shipped_configs
-from icedet.registry import MODELS
+from icedet.engine.configs import build_network
+from icedet.engine.shipped import find_config
 
 
 @pytest.fixture
@@ -12,10 +12,10 @@ def build():
     """Build a shipped config's model, with options such as ``{"neck.dff_positions": [1]}``."""
 
     def _build(stem, options=None):
-        config = Config.fromfile(shipped_configs()[stem])
+        config = Config.fromfile(find_config(stem))
         config.merge_from_dict({f"model.{key}": value for key, value in (options or {}).items()})
         torch.manual_seed(0)
-        return MODELS.build(config.model)
+        return build_network(config.model)
 
     return _build
 

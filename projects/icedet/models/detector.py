@@ -41,7 +41,8 @@ class Detector(SingleStageDetector):
             self.neck = MODELS.build({"in_channels": channels, **neck} if channels else neck)
             channels = getattr(self.neck, "out_channels", None)
         head = dict(bbox_head, train_cfg=train_cfg, test_cfg=test_cfg)
-        kind = MODELS.get(head["type"]) if isinstance(head["type"], str) else head["type"]
+        with MODELS.switch_scope_and_registry(head.get("_scope_")) as registry:
+            kind = registry.get(head["type"]) if isinstance(head["type"], str) else head["type"]
         if isinstance(kind, type) and issubclass(kind, YOLOv8Head):
             head.setdefault("in_channels", channels)
             head.setdefault("featmap_strides", getattr(self.backbone, "strides", (8, 16, 32)))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from mmengine.logging import print_log
@@ -18,14 +18,13 @@ class TimmBackbone(BaseModule):
     """A timm model by name. It takes RGB in 0..1 and applies the model's own normalisation.
 
     Building it never downloads, so a trained checkpoint loads offline. Only
-    :meth:`init_weights` fetches weights, and only with ``pretrained=True``.
+    :meth:`init_weights` fetches weights, and only if ``pretrained`` says so.
 
     Args:
         model_name: As for ``timm.create_model``, such as ``"resnet18.a1_in1k"``.
-        pretrained: Start from the weights that timm has for that name. It is an error if they
-            cannot be fetched, unless this is ``"if_available"``: then the backbone warns,
-            unfreezes and starts from scratch.
-        weights_file: Start from this local copy of them (safetensors) and download nothing.
+        pretrained: ``True`` starts from the weights that timm has for that name, and fails if
+            they cannot be fetched. ``"if_available"`` warns instead, unfreezes and starts from
+            scratch. Any other text is the path of a local copy of the weights.
         strides: The strides of the feature maps to output, in rising order.
         frozen_stride: Layers up to the feature map of this stride do not learn, and their norms
             keep their statistics. That spares the backward pass its largest maps.
@@ -44,8 +43,7 @@ class TimmBackbone(BaseModule):
     def __init__(
         self,
         model_name: str,
-        pretrained: bool | Literal["if_available"] = False,
-        weights_file: str | None = None,
+        pretrained: bool | str | None = False,
         strides: Sequence[int] = (8, 16, 32),
         frozen_stride: int = 0,
         norm_eval: bool = False,
@@ -58,7 +56,9 @@ class TimmBackbone(BaseModule):
         # Names such as "hf-hub:..." make timm fetch a config even without pretrained weights.
         if ":" in model_name or not timm.is_model(model_name):
             raise IcedetError(f"timm has no model {model_name!r}. timm.list_models() names them.")
-        self.model_name, self.pretrained, self.weights_file = model_name, pretrained, weights_file
+        if "checkpoint_path" in kwargs:  # timm would read it whenever the model is built.
+            raise IcedetError("TimmBackbone takes a weights file as `pretrained`.")
+        self.model_name, self.pretrained = model_name, pretrained
         self.strides, self.norm_eval, self.normalize = list(strides), norm_eval, normalize
         self.loaded_pretrained = False
         self.options = dict(kwargs, features_only=True)
@@ -92,24 +92,27 @@ class TimmBackbone(BaseModule):
         return [layer for _, layer in leaves[: end + 1]]
 
     def init_weights(self) -> None:
-        if self.loaded_pretrained or not (self.pretrained or self.weights_file):
+        if self.loaded_pretrained or not self.pretrained:
             return
         import timm
 
-        source = dict(file=self.weights_file) if self.weights_file else None
+        file = None if self.pretrained in (True, "if_available") else self.pretrained
+        source = dict(file=file) if file else None
+        # timm warns that the classifier's weights go unused, which is the point here.
+        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
         try:
             trained = timm.create_model(
                 self.model_name, pretrained=True, pretrained_cfg_overlay=source, **self.options
             )
         except Exception as error:  # The hub client, its transport and timm each have their own.
             problem = (
-                f"{self.weights_file or self.model_name}: the pretrained weights could not be "
+                f"{file or self.model_name}: the pretrained weights could not be "
                 f"loaded ({type(error).__name__})."
             )
-            if self.weights_file or self.pretrained != "if_available":
+            if self.pretrained != "if_available":
                 raise IcedetError(
-                    f"{problem} Check the connection, or set model.backbone.weights_file to a "
-                    "local copy of them."
+                    f"{problem} Check the connection, or set model.backbone.pretrained to the "
+                    "path of the model's model.safetensors."
                 ) from error
             print_log(f"{problem} It starts from scratch.", "current", logging.WARNING)
             self.frozen, self.norm_eval = [], False

@@ -59,7 +59,10 @@ class YOLOv8Head(dense_heads.YOLOv8Head):
             reg_max=reg_max,
         )
         priors = dict(type="mmdet.MlvlPointGenerator", offset=0.5, strides=featmap_strides)
-        super().__init__(head_module, priors, **kwargs)
+        # MMYOLO's defaults for these two name no scope, and MMDetection has namesakes.
+        coder = dict(type="mmyolo.DistancePointBBoxCoder")
+        kwargs.setdefault("loss_bbox", dict(type="icedet.CIoULoss", loss_weight=7.5))
+        super().__init__(head_module, priors, coder, **kwargs)
         self.img_size, self.reg_max = img_size, reg_max
         self.fusion = (
             MODELS.build(fusion, default_args=dict(in_channels=in_channels))

@@ -87,7 +87,7 @@ def _split(x: Tensor) -> tuple[Tensor, ...]:
 
 
 def _join(parts: list[Tensor]) -> Tensor:
-    return (parts[0] if len(parts) == 1 else torch.cat(parts)).permute(0, 3, 1, 2)
+    return torch.cat([part.permute(0, 3, 1, 2) for part in parts])
 
 
 class WinogradConv(torch.autograd.Function):
