@@ -10,6 +10,7 @@ which shows in evenly spaced values, gets its old levels back.
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+import cv2
 import numpy as np
 
 PERCENTILES = (0.5, 99.9)
@@ -124,18 +125,17 @@ class Stretch(NamedTuple):
 
     def apply(self, values: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
         """Take (H, W, 1 or 3) values to new (H, W, 3) uint8, black where they are not valid."""
-        rgb = np.empty((*values.shape[:2], 3), np.uint8)
-        gain = np.float32(255 / (self.white - self.black))
-        for band in range(values.shape[2]):  # By band, as rasters are stored; it also saves memory.
-            plane = values[..., band]
-            if plane.dtype != np.uint8:
-                plane = np.fmin(np.fmax(plane, np.float32(self.black)), np.float32(self.white))
-                plane -= np.float32(self.black)
-                plane *= gain
-                plane += 0.5
-            rgb[..., band] = plane
-        if values.shape[2] == 1:
-            rgb[..., 1] = rgb[..., 2] = rgb[..., 0]
-        if valid is not None and not valid.all():
-            rgb[~valid] = 0
-        return rgb
+        planes = [self._to_bytes(values[..., band]) for band in range(values.shape[2])]
+        rgb = cv2.merge(planes * (3 // len(planes)))
+        if valid is None or valid.all():
+            return rgb
+        return cv2.copyTo(rgb, np.ascontiguousarray(valid).view(np.uint8))
+
+    def _to_bytes(self, plane: np.ndarray) -> np.ndarray:
+        if plane.dtype == np.uint8:
+            return plane
+        plane = np.fmin(np.fmax(plane, np.float32(self.black)), np.float32(self.white))
+        plane -= np.float32(self.black)
+        plane *= np.float32(255 / (self.white - self.black))
+        plane += 0.5
+        return plane.astype(np.uint8)
