@@ -1,5 +1,9 @@
 """The size and shape of every floe at once, on the ellipsoid."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+
 import numpy as np
 import shapely
 
@@ -30,9 +34,9 @@ def measure(polygons_px: np.ndarray, ground: Ground) -> Table:
     """
     if not len(polygons_px):
         return {name: np.empty(0) for name in ("area", *LENGTHS, "orientation_deg", "lon", "lat")}
-    parts = [
-        _measure(polygons_px[i : i + BATCH], ground) for i in range(0, len(polygons_px), BATCH)
-    ]
+    batches = np.array_split(polygons_px, math.ceil(len(polygons_px) / BATCH))
+    with ThreadPoolExecutor(2) as pool:  # PROJ, GEOS and NumPy all let go of the interpreter.
+        parts = list((pool.map if len(batches) > 1 else map)(_measure, batches, repeat(ground)))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 

@@ -1,5 +1,7 @@
 """Floes as GeoPackage, GeoJSON and CSV."""
 
+import csv
+import math
 import warnings
 from pathlib import Path
 
@@ -9,18 +11,25 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from icedet.core.errors import IcedetError
-from icedet.core.files import write_csv
+from icedet.core.files import spreadsheet_cell
 from icedet.sea_ice.ground import Ground, apply_affine
 from icedet.sea_ice.measures import Table
 
 
 def write_table(path: Path, table: Table) -> None:
-    columns = [
-        np.where(np.isnan(values), None, values) if values.dtype.kind == "f" else values  # type: ignore[call-overload]
-        for values in table.values()
-    ]
-    rows = zip(*(values.tolist() for values in columns), strict=True)
-    write_csv(path, list(table), (dict(zip(table, row, strict=True)) for row in rows))
+    """Write CSV by the rules of ``core.files.write_csv``, but by column: rows may be many."""
+    columns = []
+    for values in table.values():
+        cells = values.tolist()
+        if values.dtype == object:
+            cells = list(map({text: spreadsheet_cell(text) for text in set(cells)}.get, cells))
+        elif np.isnan(values).any():
+            cells = [None if math.isnan(cell) else cell for cell in cells]
+        columns.append(cells)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(table)
+        writer.writerows(zip(*columns, strict=True))
 
 
 def write_geopackage(path: Path, table: Table, polygons_px: np.ndarray, ground: Ground) -> None:

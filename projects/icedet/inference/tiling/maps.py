@@ -1,11 +1,12 @@
 """Tiling for models that give maps: stitch the maps, decode by strips, join floes at the seams.
 
-Only one strip of maps exists at a time, so memory does not depend on a floe's size.
+Only a few strips of maps exist at a time, so memory does not depend on a floe's size.
 """
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,7 @@ import shapely
 from icedet.core.detections import Detections
 from icedet.core.outlines import HALO_PX, floes_from_maps, quantise
 from icedet.core.spec import ModelSpec
+from icedet.inference.overlap import ordered_map
 from icedet.inference.tiling.windows import ReadRows, Tiling, lay_out, linked_groups, seams
 
 if TYPE_CHECKING:
@@ -55,20 +57,13 @@ def detect_maps(
     parts = [Detections.empty(spec.classes)]
     parts[0].outlines = []
     pieces: list[_Piece] = []
-
-    def decode(strip: _Strip) -> None:
-        whole, crossing = _decode(strip, spec)
-        parts.append(whole[whole.scores >= score_thr])
-        pieces.extend(crossing)
-
-    with ThreadPoolExecutor(1) as pool:  # Decodes a strip while the network runs on the next.
-        decoding = None
-        for strip in _with_margins(_stitched_rows(predictor, read, width, height, tiling), height):
-            if decoding is not None:
-                decoding.result()
-            decoding = pool.submit(decode, strip)
-        if decoding is not None:
-            decoding.result()
+    # While the network runs on one strip, the next is read and the last is decoded.
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as decoder:
+        rows = _stitched_rows(predictor, read, width, height, tiling, reader)
+        strips = _with_margins(rows, height)
+        for whole, crossing in ordered_map(decoder, partial(_decode, spec=spec), strips, 2):
+            parts.append(whole[whole.scores >= score_thr])
+            pieces.extend(crossing)
     if pieces:
         joined = _join(pieces, spec)
         parts.append(joined[joined.scores >= score_thr])
@@ -77,14 +72,21 @@ def detect_maps(
 
 
 def _stitched_rows(
-    predictor: "Predictor", read: ReadRows, width: int, height: int, tiling: Tiling
+    predictor: "Predictor",
+    read: ReadRows,
+    width: int,
+    height: int,
+    tiling: Tiling,
+    reader: ThreadPoolExecutor,
 ) -> Iterator[np.ndarray]:
     """Yield the image's (K, H, W) uint8 maps, one row of tiles after another."""
     grid = tiling.tile_px or width, 2 * HALO_PX, predictor.spec.pad_multiple, tiling.shift_px
     columns, rows = lay_out(width, *grid), lay_out(height, *grid)
     x_seams, y_seams = seams(columns), seams(rows)
-    for (top, bottom), start, stop in zip(rows.tolist(), y_seams, y_seams[1:], strict=False):
-        rgb, valid = read(top, bottom)
+    pixels = ordered_map(reader, lambda window: read(*window), rows.tolist(), 2)
+    for (rgb, valid), top, start, stop in zip(
+        pixels, rows[:, 0], y_seams, y_seams[1:], strict=False
+    ):
         own = slice(start - top, stop - top)
         tiles = [
             (left, right, x1, x2)
