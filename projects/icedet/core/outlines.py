@@ -58,7 +58,7 @@ def cut_necks(core: np.ndarray, ratio: float) -> np.ndarray:
         if not deep.any():
             break
         count, parts = cv2.connectedComponents((depth > radius).view(np.uint8))
-        wide = np.unique(parts[deep])
+        wide = np.flatnonzero(np.bincount(parts[deep]))
         if len(wide) > 1:
             numbers = np.zeros(count, np.uint16)
             numbers[wide] = np.arange(len(wide)) % 65535 + 1
@@ -97,6 +97,11 @@ def label_floes(ice: np.ndarray, core: np.ndarray) -> np.ndarray:
         flat[pending] = found
         pending = pending[found == 0]
     return np.ascontiguousarray(labels[1:-1, 1:-1])
+
+
+def rim_zone(core: np.ndarray) -> np.ndarray:
+    """Return the pixels outside the cores or within 2 px of that. The array's edge is no rim."""
+    return cv2.erode(core.view(np.uint8), np.ones((5, 5), np.uint8)) == 0
 
 
 def measure_regions(
@@ -164,6 +169,13 @@ def floes_from_maps(
         core = core_map > core_level
         labels = label_floes(ice, cut_necks(core, neck_ratio) if neck_ratio else core)
         boxes, _, means = measure_regions(labels, quality)
+        # Inside, a wide floe and smooth cloud look alike, so a floe is judged by its rim.
+        rim = np.flatnonzero(rim_zone(core) & ice)
+        counts, sums = (
+            np.bincount(labels.take(rim), weights, len(boxes) + 1)[1:]
+            for weights in (None, quality.take(rim))
+        )
+        np.divide(sums, counts, out=means, where=counts > 0)
         # A floe that measures just under the smallest size may truly reach it.
         shortfall_px = np.maximum(SMALLEST_FLOE_PX - longest_sides(boxes), 0)
         scores = gain * means / 255 * 0.3**shortfall_px

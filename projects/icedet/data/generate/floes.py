@@ -49,7 +49,7 @@ LOOKS = {
     "blue": Look((89, 107, 128), (148, 168, 192), 4),
     "pack": replace(_BRIGHT, cover=(0.6, 0.95), brash=(0.3, 1.3)),
     "jammed": replace(_BRIGHT, cover=(0.65, 0.95), press_px=(1, 2.3), brash=(0.1, 1.2)),
-    "brash": replace(_BRIGHT, tone_spread=24, cover=(0.1, 0.55), brash=(0.2, 1.5)),
+    "brash": replace(_BRIGHT, tone_spread=24, cover=(0.03, 0.5), brash=(0.2, 1.6)),
     "melt": replace(_BRIGHT, cover=(0.3, 0.8), brash=(-0.2, 0.9), ponds=(0.05, 0.3)),
     "toned": replace(
         Look((45, 55, 70), (195, 200, 205), 45, (0.1, 0.8), (0, 0.2)),
@@ -84,8 +84,8 @@ def _gaps(rng: np.random.Generator, brash: np.ndarray) -> np.ndarray:
     specks = ((grain - 2.0 + 1.5 * brash.clip(-2, 0.9)) * 1.2).clip(0, 0.9)
     # Where smooth noise crosses zero it draws the cracks between pieces too small to count.
     cracks = np.exp(-6 * _noise(rng, brash.shape, rng.uniform(2.5, 5)) ** 2)
-    roughness = rng.uniform(0.4, 1.8) * np.exp(0.5 * _noise(rng, brash.shape, 40))
-    mush = np.tanh(1.7 * brash.clip(0)) * rng.uniform(0.92, 1.02)
+    roughness = rng.uniform(0.25, 1.8) * np.exp(0.5 * _noise(rng, brash.shape, 40))
+    mush = np.tanh(1.7 * brash.clip(0)) * rng.uniform(0.88, 1.02)
     mush += roughness * (1.1 - mush) * mush * (0.3 * grain - 0.6 * cracks)
     return np.maximum(mush, specks * np.float32(rng.uniform(0.6, 1))).clip(0, 1)
 
@@ -119,24 +119,24 @@ def _add_cloud(rng: np.random.Generator, picture: np.ndarray, amount: float) -> 
     offset = rng.integers(-14, 15, 2)
     picture *= 1 - rng.uniform(0, 0.35) * np.roll(opacity, offset, (0, 1))[..., None]
     # The top has broad swells, sunlit billows and ripples drawn out by the wind, in any mix.
-    swell, billow, ripple = rng.uniform(0, 1, 3) ** 2 * (16, 12, 5) + (2.5, 0, 0)
+    swell, billow, ripple = rng.uniform(0, 1, 3) ** 2 * (16, 12, 5) + (2, 0, 0)
     tops = _noise(rng, shape, rng.uniform(10, 60), rng.uniform(1.5, 6))
     lit = cv2.Sobel(tops, -1, 1, 0) * np.exp(0.6 * _noise(rng, shape, 50))
     streaks = cv2.blur(_noise(rng, shape, rng.uniform(1.5, 5)), (int(rng.integers(1, 8)), 1))
     relief = swell * _noise(rng, shape, 110, 12) + billow * (0.5 * tops + 0.6 * lit)
     relief += ripple * streaks
     tone = rng.uniform(145, 240) + rng.uniform(-3, 3, 3) + rng.uniform(0, 5) * np.array([0, -1, 1])
-    shade = _noise(rng, shape, 90)[..., None] * np.float32((-1, 0, 1)) * rng.uniform(0, 5)
+    shade = _noise(rng, shape, 90)[..., None] * np.float32((-1, 0, 1)) * rng.uniform(0, 3.5)
     picture += opacity[..., None] * (relief[..., None] + tone.astype(np.float32) + shade - picture)
     return opacity
 
 
 def _through_sensor(rng: np.random.Generator, picture: np.ndarray) -> np.ndarray:
     """Blur, sharpen, add noise and round to uint8."""
-    picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.5, 1.1))
+    picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.4, 1.1))
     sharpen = max(rng.uniform(-0.6, 0.7), 0)
     picture += sharpen * (picture - cv2.GaussianBlur(picture, (0, 0), 1.3))
-    picture += rng.uniform(0.2, 1.8) * _noise(rng, picture.shape, rng.uniform(1, 2.5))[..., None]
+    picture += rng.uniform(0, 1.8) * _noise(rng, picture.shape, rng.uniform(1, 2.5))[..., None]
     return picture.round().clip(0, 255).astype(np.uint8)
 
 

@@ -1,6 +1,7 @@
 """Whole generated data sets, in the COCO layout."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +22,10 @@ VAL_SHARE = 0.2
 
 
 def floe_sample(
-    rng: np.random.Generator, folder: Path, split: str, stem: str, size: int, look: str | None
+    rng: np.random.Generator, folder: Path, split: str, stem: str, size: int, **settings: Any
 ) -> Sample:
-    """Draw one square floe scene and save it, with its mask, in a set's folder."""
-    rgb, instances = draw_floes(rng, size, size, look)
+    """Save one square scene of :func:`draw_floes`, with its mask, in a set's folder."""
+    rgb, instances = draw_floes(rng, size, size, **settings)
     image = folder / "images" / split / f"{stem}.jpg"
     write_image(image, rgb)
     return Sample.of_floes(image, folder / "masks" / split / f"{stem}.png", instances)
@@ -74,7 +75,7 @@ def generate_set(
             split = "train" if index < train_count else "val"
             place = (np.random.default_rng([seed, index]), folder, split, f"{kind}_{index:05d}")
             splits[split].append(
-                floe_sample(*place, size, look)
+                floe_sample(*place, size, look=look)
                 if kind == "floes"
                 else _power_line_sample(*place, size)
             )

@@ -30,6 +30,8 @@ class FloeMapHead(BaseModule):
         seam_weight: Of the core map where floes meet.
         far_weight: Of both maps away from floes.
         loss_weights: Of the shape and the quality loss.
+        knee: If given, a picture counts for half once its shape loss is this high, and so on.
+            In a mixed set, dense pack then does not take all the gradient from open pack.
     """
 
     def __init__(
@@ -39,10 +41,11 @@ class FloeMapHead(BaseModule):
         seam_weight: float = 3.0,
         far_weight: float = 0.1,
         loss_weights: tuple[float, float] = (10.0, 8.0),
+        knee: float | None = None,
     ) -> None:
         super().__init__()
         self.seams, self.seam_weight, self.far_weight = seams, seam_weight, far_weight
-        self.loss_weights = loss_weights
+        self.loss_weights, self.knee = loss_weights, knee
         self.shape = nn.Conv2d(in_channels[0], 2 * 4, 3, padding=1)
         self.quality = nn.Sequential(conv_block(in_channels[1], 16, 1), nn.Conv2d(16, 1, 1))
         nn.init.normal_(self.shape.weight, std=1e-3)
@@ -67,15 +70,19 @@ class FloeMapHead(BaseModule):
         settings = (self.seams, self.seam_weight, self.far_weight)
         shapes = (shape_targets(instances, ice, *settings) for (ice, _), instances in pairs)
         grades = (quality_targets(instances, *found, QUALITY_STRIDE) for found, instances in pairs)
-        return {
-            "loss_shape": self.loss_weights[0] * _cross_entropy(shape, shapes),
-            "loss_quality": self.loss_weights[1] * _cross_entropy(quality, grades),
-        }
+        shape_losses = self.loss_weights[0] * _cross_entropy(shape, shapes)
+        quality_losses = self.loss_weights[1] * _cross_entropy(quality, grades)
+        if self.knee:
+            damping = 1 / (1 + shape_losses.detach() / self.knee)
+            shape_losses, quality_losses = shape_losses * damping, quality_losses * damping
+        return {"loss_shape": shape_losses.mean(), "loss_quality": quality_losses.mean()}
 
 
 def _cross_entropy(logits: Tensor, per_image: Iterable[tuple[np.ndarray, np.ndarray]]) -> Tensor:
+    """Return each picture's mean weighted loss, given its targets and weights."""
     targets, weights = (
         torch.from_numpy(np.stack(arrays)).to(logits.device)
         for arrays in zip(*per_image, strict=True)
     )
-    return F.binary_cross_entropy_with_logits(logits, targets, weights)
+    losses = F.binary_cross_entropy_with_logits(logits, targets, weights, reduction="none")
+    return losses.flatten(1).mean(dim=1)

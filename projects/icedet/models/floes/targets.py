@@ -6,9 +6,10 @@ from functools import cache
 import cv2
 import numpy as np
 
-from icedet.core.outlines import label_floes, meeting_zone
+from icedet.core.outlines import label_floes, meeting_zone, rim_zone
 
 NEAR_PX = 2
+INSIDE_WEIGHT = 0.05
 _LARGER_THAN_A_SPECK = np.ones((7, 7), np.uint8)
 
 
@@ -61,8 +62,8 @@ def quality_targets(
     A floe's grade rises from 0 at a mask IoU of 0.3 with its best true floe to 1 at 0.9.
 
     Returns:
-        (1, H / stride, W / stride) grades and weights. Weights are 0 outside found floes, and
-        fall with a floe's area so that large floes do not drown the rest.
+        (1, H / stride, W / stride) grades and weights. Weights lie mostly on the found floes'
+        rims, where scores are read, and fall with size so that large floes do not drown the rest.
     """
     found = label_floes(found_ice, found_core)
     on_floe = np.flatnonzero(found > 0)
@@ -72,12 +73,14 @@ def quality_targets(
     floe, truth = np.divmod(pairs, len(true_areas))
     best_iou = np.zeros(len(areas))
     np.maximum.at(best_iou, floe, (truth > 0) * shared / (areas[floe] + true_areas[truth] - shared))
-    weights = np.minimum(areas / 20, 1) / np.maximum(areas, 20) ** 0.55
-    grades = ((best_iou - 0.3) / 0.6).clip(0, 1)
+    grades = ((best_iou - 0.3) / 0.6).clip(0, 1)[owners]
+    weights = np.where(rim_zone(found_core).take(on_floe), 1, INSIDE_WEIGHT)
+    totals = np.bincount(owners, weights)
+    weights *= (np.minimum(totals / 20, 1) / np.maximum(totals, 20) ** 0.5)[owners]
 
-    def pooled(per_floe: np.ndarray) -> np.ndarray:
+    def pooled(per_pixel: np.ndarray) -> np.ndarray:
         full = np.zeros(found.shape, np.float32)
-        full.ravel()[on_floe] = per_floe[owners]
+        full.ravel()[on_floe] = per_pixel
         full *= instances >= 0
         return cv2.resize(full, None, fx=1 / stride, fy=1 / stride, interpolation=cv2.INTER_AREA)
 

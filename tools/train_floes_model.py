@@ -1,0 +1,91 @@
+"""Reproduce the shipped `floes` model from the train chips and generated scenes.
+
+    python tools/train_floes_model.py --data $ICEDET_DATA/floes --work-dir work_dirs/floes
+
+The chips' val split plays no part. Every tenth train chip and some further generated scenes
+monitor the run.
+"""
+
+import argparse
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import icedet
+from icedet.core.sizes import SIZE_CLASSES
+from icedet.core.terminal import progress_bar
+from icedet.data.formats.coco import write_coco
+from icedet.data.formats.writing import new_folder
+from icedet.data.generate.sets import floe_sample
+from icedet.data.labels import LabelSet, Sample, with_classes
+from icedet.data.loading import load_labels
+from icedet.engine.checkpoint import read_checkpoint, stored_spec, write_checkpoint
+from icedet.engine.options import TrainOptions
+from icedet.engine.train import train
+from icedet.inference.export import export
+
+SEED = 7
+SCORE_THR = 0.4
+SIDE_PX = 256
+MONITORING_SCENES = 24
+LOOK_WEIGHTS = dict(
+    pack=6, jammed=6, brash=8, cloudy=5, overcast=8, melt=2, toned=5, water=2, dark=1, blue=1
+)
+# Floes wider than the model can see across, so that it learns their featureless insides.
+GIANTS = dict(exponent=1.1, cover=1.0, largest_px=420)
+GIANT_LOOKS, GIANT_SHARE = ("pack", "brash", "melt", "toned", "dark", "blue"), 0.2
+# Some scenes are smaller than a training picture, so that the model meets padding.
+SMALLER_SHARE = 0.2
+CHANGES = {
+    "augment.extra": [dict(type="icedet.ToneJitter", prob=0.2)],
+    "model.head.knee": 0.6,
+    "batch_size": 4,
+    "optim_wrapper.optimizer.lr": 0.012,
+    "train_cfg.val_interval": 4,
+}
+
+
+def draw_scene(rng: np.random.Generator, folder: Path, split: str, index: int) -> Sample:
+    weights = np.array(list(LOOK_WEIGHTS.values()))
+    look = str(rng.choice(list(LOOK_WEIGHTS), p=weights / weights.sum()))
+    settings = GIANTS if look in GIANT_LOOKS and rng.random() < GIANT_SHARE else {}
+    side = SIDE_PX - int(rng.integers(2, 30)) * (rng.random() < SMALLER_SHARE)
+    return floe_sample(rng, folder, split, f"{look}_{index:05d}", side, look=look, **settings)
+
+
+def write_training_set(chips: Path, out: Path, scenes: int, chip_repeats: int) -> None:
+    real = with_classes(load_labels(chips), SIZE_CLASSES).splits["train"]
+    splits = {"train": real * chip_repeats, "val": real[::10]}
+    rng = np.random.default_rng(SEED)
+    with new_folder(out) as folder, progress_bar() as progress:
+        for split, count in (("train", scenes), ("val", MONITORING_SCENES)):
+            for index in progress.track(range(count), description=f"Drawing {split} scenes"):
+                splits[split].append(draw_scene(rng, folder / "drawn", split, index))
+        write_coco(LabelSet(folder, SIZE_CLASSES, splits), folder)
+        shutil.rmtree(folder / "drawn")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the labelled chips")
+    parser.add_argument("--work-dir", type=Path, required=True, help="a stopped run continues")
+    parser.add_argument("--scenes", type=int, default=1200, help="how many to generate")
+    parser.add_argument("--chip-repeats", type=int, default=6, help="per epoch")
+    parser.add_argument("--epochs", type=int, default=16)
+    parser.add_argument("--out", type=Path, default=Path(icedet.__file__).parent / "weights")
+    arguments = parser.parse_args()
+
+    data, run = arguments.work_dir / "data", arguments.work_dir / "run"
+    if not data.exists():
+        write_training_set(arguments.data, data, arguments.scenes, arguments.chip_repeats)
+    options = TrainOptions(data, run, arguments.epochs, seed=SEED, resume=True, cfg_options=CHANGES)
+    last = read_checkpoint(train("icedet_n_sea-ice", options) / "last.pth")
+    spec = replace(stored_spec(last), best_score_thr=SCORE_THR)
+    write_checkpoint(arguments.out / "floes.pth", last["state_dict"], last["meta"]["model"], spec)
+    export(arguments.out / "floes.pth", "onnx", arguments.out / "floes.onnx")
+
+
+if __name__ == "__main__":
+    main()
