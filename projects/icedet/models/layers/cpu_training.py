@@ -39,6 +39,10 @@ class Conv3x3(nn.Conv2d):
             return conv3x3(x, self.weight)
         return super().forward(x)
 
+    def switch_to_deploy(self) -> None:
+        """Become torch's own class again, for tools that fold or quantise only that."""
+        self.__class__ = nn.Conv2d  # type: ignore[assignment]
+
 
 class SiLU(nn.SiLU):
     """In place only without a gradient, as torch would copy the input for the backward pass."""
