@@ -23,7 +23,8 @@ class Inert:
 
     def __init__(self, *args: Any, **kwargs: Any) -> None: ...
 
-    def __setstate__(self, state: Any) -> None: ...
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
 
 
 def read_pickled(filename: str | os.PathLike[str], map_location: Any = "cpu") -> Any:
@@ -32,7 +33,7 @@ def read_pickled(filename: str | os.PathLike[str], map_location: Any = "cpu") ->
     serialization = torch.serialization
     zipped = zipfile.is_zipfile(path)  # Files from before torch 1.6 cannot be scanned.
     foreign = serialization.get_unsafe_globals_in_checkpoint(path) if zipped else []
-    stand_ins: list[Any] = [(type("Inert", (Inert,), {}), name) for name in foreign]
+    stand_ins: list[Any] = [(type(name, (Inert,), {}), name) for name in foreign]
     with serialization.safe_globals(stand_ins):
         content = torch.load(path, map_location=map_location, weights_only=True)
     if isinstance(content, dict) and "message_hub" in content:
