@@ -62,8 +62,15 @@ def test_a_change_of_class_is_the_same_object_but_a_part_of_another_class_is_not
     assert follow([*steps, (shift(), [part], [1])]) == [[1], [1], [1], [2]]
 
 
-def test_a_second_box_on_half_of_an_object_starts_no_track():
-    assert follow([(None, [box(50, width=200), box(50, width=100)])]) == [[1, None]]
+@pytest.mark.parametrize("second", [box(50, width=100), box(90, width=200)])
+def test_a_second_box_on_an_object_starts_no_track(second):
+    assert follow([(None, [box(50, width=200), second])]) == [[1, None]]
+
+
+def test_near_objects_keep_their_tracks_when_the_drone_speeds_up():
+    flown = [0, 20, 40, 60, 130, 230, 330]
+    steps = [(shift(), [box(500 - x), box(420 - x, 200, 70), box(560 - x, 280, 25)]) for x in flown]
+    assert follow(steps) == [[1, 2, 3]] * len(flown)
 
 
 def test_old_tracks_are_forgotten():

@@ -183,14 +183,17 @@ class _Comparison:
         # The drone may have just stopped or started, so fresh tracks are looked for both ways.
         slid_weight = np.where(self.sliding | ~self.measured, 1, 0.8 * self.fresh)
         still_weight = np.where(self.sliding, 0.8 * self.fresh, 1)
-        fit = np.maximum(
-            self._fit(self.slid + np.tile(self._vote(), 2)) * slid_weight[:, None],
-            self._fit(self.still) * still_weight[:, None],
-        )
+        slide = self.slid - self.still + np.tile(self._vote(), 2)
+        fit = self._fit(self.still) * still_weight[:, None]
+        # The further a track has slid unseen, the less exactly its place is known.
+        for share, weight in ((1, 1), (0.7, 0.7), (1.4, 0.7)):
+            weights = weight * slid_weight[:, None]
+            fit = np.maximum(fit, self._fit(self.still + share * slide) * weights)
         pairs: dict[int, int] = {}
         _pair_off((fit + 0.3 * self.fresh[:, None]) * (fit >= _LEAST_FIT), pairs)
         # A lone new object has no votes to say how it moves, so its shape has to do.
-        _pair_off(self._resemblance()[0] * (self.fresh & ~self.measured)[:, None], pairs)
+        nearness = self._resemblance()[0] * (self.fresh & ~self.measured)[:, None]
+        _pair_off(nearness * (nearness > (0.6 if pairs else 0)), pairs)
         return pairs
 
     def _fit(self, boxes: np.ndarray) -> np.ndarray:
@@ -257,7 +260,8 @@ def _carried(box: np.ndarray, motion: np.ndarray) -> np.ndarray:
 
 
 def _repeats(boxes: np.ndarray) -> np.ndarray:
-    """Tell for each pair of boxes whether one is a large part of the other."""
+    """Tell for each pair of boxes whether they mostly overlap, or one is much of the other."""
     areas = box_areas(boxes)
     smaller, larger = np.minimum.outer(areas, areas), np.maximum.outer(areas, areas)
-    return (pairwise_intersection(boxes, boxes) > 0.85 * smaller) & (smaller > 0.2 * larger)
+    part = (pairwise_intersection(boxes, boxes) > 0.85 * smaller) & (smaller > 0.2 * larger)
+    return part | (pairwise_iou(boxes, boxes) > 0.5)

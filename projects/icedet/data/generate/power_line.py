@@ -83,7 +83,7 @@ def _noise(rng: np.random.Generator, width: int, height: int, size_px: float) ->
     while size_px >= 2:
         shape = int(height / size_px) + 2, int(width / size_px) + 2
         total = cv2.resize(total, shape[::-1], interpolation=cv2.INTER_CUBIC)
-        total += weight * rng.standard_normal(shape, np.float32)
+        total = total + weight * rng.standard_normal(shape, np.float32)
         size_px, weight = size_px / 2, weight * 0.6
     return cv2.resize(total, (width, height), interpolation=cv2.INTER_CUBIC)
 
