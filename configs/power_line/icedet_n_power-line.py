@@ -11,6 +11,7 @@ model = dict(
         frozen_stride=4,
     ),
     neck=dict(out_channels=[64, 96, 128]),
+    bbox_head=dict(bin_decay=0.5),
     train_cfg=dict(assigner=dict(min_side_px=16)),
 )
 

@@ -154,3 +154,11 @@ def test_scores_start_at_five_objects_a_level(img_size):
     for branch, stride in zip(head.head_module.cls_preds, STRIDES, strict=True):
         expected = branch[-1].bias.sigmoid().sum() * (img_size / stride) ** 2
         assert expected.item() == pytest.approx(5, rel=0.03)
+
+
+@pytest.mark.parametrize(("bin_decay", "strides_wide"), [(0, 15), (0.5, 3.07)])
+def test_bin_decay_sets_the_size_of_the_first_boxes(bin_decay, strides_wide):
+    head = make_head(bin_decay=bin_decay)
+    head.init_weights()
+    box = head.decode_boxes(head.head_module.reg_preds[0][-1].bias, torch.tensor([0, 0, 1.0]))
+    assert (box[2:] - box[:2]).tolist() == pytest.approx([strides_wide] * 2, abs=0.01)

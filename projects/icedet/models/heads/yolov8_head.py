@@ -32,6 +32,9 @@ class YOLOv8Head(dense_heads.YOLOv8Head):
         featmap_strides: The stride of each level.
         img_size: The training input's side. Scores start at five objects per level in that area.
         reg_max: Bins per box side, each one stride long.
+        bin_decay: Each bin's logit starts this much below the one before. At YOLOv8's 0, boxes
+            start 15 strides wide, so small objects overlap them too little to be learnt until
+            they have shrunk. At 0.5 they start 3 strides wide.
         fusion: A module that is built with ``in_channels`` and mixes the levels before the
             branches, such as ``icedet.FASFF``.
         **kwargs: ``loss_cls``, ``loss_bbox``, ``loss_dfl``, ``train_cfg`` and ``test_cfg``.
@@ -48,6 +51,7 @@ class YOLOv8Head(dense_heads.YOLOv8Head):
         featmap_strides: Sequence[int] = (8, 16, 32),
         img_size: int = 640,
         reg_max: int = 16,
+        bin_decay: float = 0.0,
         fusion: dict | None = None,
         **kwargs: Any,
     ) -> None:
@@ -63,7 +67,7 @@ class YOLOv8Head(dense_heads.YOLOv8Head):
         coder = dict(type="mmyolo.DistancePointBBoxCoder")
         kwargs.setdefault("loss_bbox", dict(type="icedet.CIoULoss", loss_weight=7.5))
         super().__init__(head_module, priors, coder, **kwargs)
-        self.img_size, self.reg_max = img_size, reg_max
+        self.img_size, self.reg_max, self.bin_decay = img_size, reg_max, bin_decay
         self.fusion = (
             MODELS.build(fusion, default_args=dict(in_channels=in_channels))
             if fusion
@@ -86,6 +90,8 @@ class YOLOv8Head(dense_heads.YOLOv8Head):
         for branch, stride in zip(self.head_module.cls_preds, self.featmap_strides, strict=True):
             prior = min(5 / self.num_classes / (self.img_size / stride) ** 2, 0.05)
             nn.init.constant_(branch[-1].bias, math.log(prior))
+        for branch in self.head_module.reg_preds:
+            branch[-1].bias.data -= self.bin_decay * torch.arange(self.reg_max).repeat(4)
 
     def forward(self, x: Sequence[Tensor]) -> tuple[list[Tensor], ...]:
         return self.head_module(self.fusion(x))
