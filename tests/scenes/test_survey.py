@@ -72,6 +72,17 @@ def test_alpha_and_nodata_are_left_out(tmp_path):
         assert_right_side_is_left_out(survey(tmp_path / name))
 
 
+def test_the_network_sees_no_border(tmp_path):
+    class Watching(MapPredictor):
+        def maps(self, images):
+            assert np.abs(np.array(images, int) - 90).max() <= 4
+            return super().maps(images)
+
+    write_geotiff(tmp_path / "grey.tif", ~RIGHT[..., None] * np.uint8([90, 90, 90]), nodata=0)
+    predictor = Watching()
+    assert len(survey(tmp_path / "grey.tif", predictor).found) == 0 and predictor.shapes
+
+
 def test_no_ice(tmp_path):
     noise = np.random.default_rng(0).normal(5400, 60, (200, 200, 3)).astype(np.uint16)
     write_geotiff(tmp_path / "sea.tif", noise)

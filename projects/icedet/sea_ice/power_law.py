@@ -1,10 +1,12 @@
 """A maximum-likelihood power law for floe sizes.
 
 The number of floes per unit of diameter is n(d) ~ d ** -exponent between two limits. The method
-is that of Clauset, Shalizi and Newman (SIAM Review 51, 2009), changed in two ways:
+is that of Clauset, Shalizi and Newman (SIAM Review 51, 2009), changed in three ways:
 
 - The law ends at the largest floe. A scene cannot show larger ones, and a law without an end
   would explain their absence by too steep a slope.
+- The lower limit is the smallest from which the law fits. Their choice, the one that fits best,
+  often discards most floes for no gain, and makes the exponent noisier.
 - Cut floes have no known size and are left out. Large floes are cut more often, so the law that
   is fitted to the whole ones is n(d) times the chance that a floe of size d is not cut.
 
@@ -23,6 +25,9 @@ EXPONENTS = np.linspace(-1, 9, 2001)
 BINS = 256
 CANDIDATES = 24  # Lower limits tried.
 RESAMPLES = 300
+# A fit is accepted up to a KS distance of 1 / sqrt(floes), which chance exceeds about one time in
+# ten, and always up to this one, which no detector is more exact than.
+NEGLIGIBLE_DISTANCE = 0.01
 
 UncutShare = Callable[[np.ndarray], np.ndarray]
 
@@ -68,10 +73,12 @@ class _Fitter:
         self.tails = _tails(self.masses)
         self.mean_logs = (_tails(self.masses * self.logs) / self.tails)[:, starts].T
 
-    def fit(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return for (R, BINS) histograms the best first bin, exponent index and KS distance."""
+    def fit(
+        self, counts: np.ndarray, tolerance: float = 1
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return for (R, BINS) histograms the chosen first bin, exponent index and KS distance."""
         tails, log_sums = _tails(counts), _tails(counts * self.logs)
-        indices, distances = np.empty((2, len(self.starts), len(counts)))
+        indices, distances, misfits = np.empty((3, len(self.starts), len(counts)))
         for row, start in enumerate(self.starts):
             sizes = np.maximum(tails[:, start], 1)
             # The likelihood peaks where the law's mean log size equals the sample's.
@@ -82,7 +89,9 @@ class _Fitter:
             law = self.tails[indices[row].astype(int), start:]
             gaps = np.abs(tails[:, start:] / sizes[:, None] - law / law[:, :1]).max(axis=1)
             distances[row] = gaps + (row > 0) * (sizes < FEWEST_FLOES)
-        best, samples = distances.argmin(axis=0), np.arange(len(counts))
+            misfits[row] = distances[row] / np.maximum(sizes**-0.5, NEGLIGIBLE_DISTANCE)
+        best = np.where(misfits <= tolerance, 0, distances).argmin(axis=0)
+        samples = np.arange(len(counts))
         return self.starts[best], indices[best, samples].astype(int), distances[best, samples]
 
 
@@ -96,7 +105,7 @@ def fit_power_law(
 
     Args:
         diameters: (N,) of the floes that nothing cuts.
-        smallest: The least lower limit. The one with the least KS distance is chosen.
+        smallest: The least lower limit. If the law fits from none, the best one is chosen.
         uncut_share: The chance that a floe of each diameter is whole.
         diameter_range: Fixes the limits.
 
@@ -124,7 +133,8 @@ def fit_power_law(
         raise CannotFit("The floes' sizes are too far from any power law.")
 
     rng, total, count = np.random.default_rng(0), counts.sum(), counts[start:].sum()
-    resampled = fitter.fit(rng.multinomial(total, counts / total, RESAMPLES))[1]
+    # A resample carries the sample's chance misfit as well as its own.
+    resampled = fitter.fit(rng.multinomial(total, counts / total, RESAMPLES), np.sqrt(2))[1]
     lowest, highest = np.percentile(EXPONENTS[resampled], [2.5, 97.5])
     ideal = np.append(
         counts[:start], count * fitter.masses[index, start:] / fitter.tails[index, start]

@@ -36,7 +36,7 @@ class SceneView:
         self.mask_is_used = [False] * len(masks)
 
     def read(self, top: int, bottom: int) -> tuple[np.ndarray, np.ndarray | None]:
-        """Give rows to the tiler, with hidden pixels as dark as open water."""
+        """Give rows to the tiler, with hidden pixels filled in."""
         rgb, valid = self._scene.read(0, top, self._scene.width, bottom - top)
         for index, mask in enumerate(self._masks):
             masked = mask(top, bottom)
@@ -47,7 +47,7 @@ class SceneView:
         if is_clear:
             return rgb, None
         self.hidden[top:bottom] = ~valid
-        return cv2.copyTo(rgb, valid.view(np.uint8)), valid
+        return fill_hidden(rgb, valid), valid
 
     def _add_to_preview(self, rgb: np.ndarray, valid: np.ndarray | None, top: int) -> None:
         factor, first = self._factor, self._preview_rows
@@ -67,6 +67,26 @@ class SceneView:
     def preview_extent_px(self) -> tuple[int, int]:
         """The width and height in scene pixels that the preview shows."""
         return self.preview.shape[1] * self._factor, self.preview.shape[0] * self._factor
+
+
+def fill_hidden(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Replace hidden pixels by a blur of the valid ones around them.
+
+    A network judges brightness by its surroundings: beside a black border, grey water looks
+    like ice. Any flat colour would also draw floe edges where there are none.
+    """
+    kept = valid.view(np.uint8)
+    levels = [cv2.copyTo(cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA), kept)]  # Alpha is the weight.
+    while len(levels) < 3 or max(levels[-1].shape[:2]) > 1:
+        size = [(side + 1) // 2 for side in levels[-1].shape[1::-1]]
+        half = cv2.resize(levels[-1], size, interpolation=cv2.INTER_LINEAR)
+        levels.append(half if len(levels) < 2 else half.astype(np.float32, copy=False))
+    filled = np.zeros((1, 1, 3), np.float32)
+    for level in levels[:1:-1]:
+        filled, weight = cv2.resize(filled, level.shape[1::-1]), level[..., 3:]
+        np.divide(level[..., :3] * 255, weight, out=filled, where=weight > 0.01)
+    background = cv2.resize(cv2.convertScaleAbs(filled), rgb.shape[1::-1])
+    return cv2.copyTo(rgb, kept, background)
 
 
 def valid_area(hidden: np.ndarray, ground: Ground) -> tuple[float, np.ndarray]:

@@ -153,7 +153,8 @@ def _join(pieces: list[_Piece], spec: ModelSpec) -> Detections:
     in_hole |= fills_second & np.isin(below, below[twins])
     same = twins | ((shared > 0.5) & ~in_hole)
     own = _between(shapes, starts, stops)
-    weights = shapely.area(own) + 1e-9
+    # A floe is scored along its rim.
+    weights = shapely.length(_between(shapely.boundary(shapes), starts, stops)) + 1e-9
     rings, scores, labels = [], [], []
     for group in linked_groups(len(pieces), above[same], below[same]):
         ring = _outer_ring(shapely.union_all(own[group]))
