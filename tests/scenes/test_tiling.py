@@ -73,6 +73,7 @@ def test_tiled_maps_equal_the_whole_even_for_winding_floes_with_holes(seed, monk
     # With only the decoder's local steps and a narrow margin, the joining must be exact.
     monkeypatch.setattr("icedet.core.outlines.cut_necks", lambda core, ratio: core)
     monkeypatch.setattr("icedet.inference.tiling.maps.MARGIN_PX", 32)
+    monkeypatch.setattr("icedet.inference.tiling.wide.WIDE_PX", 9999)
     shift, grain = 23 * seed, (6, 3, 14)[seed % 3]
     noise = np.random.default_rng(seed).standard_normal((2, 400, 230), np.float32)
     ice, core = (cv2.GaussianBlur(plane, (0, 0), grain) * grain for plane in noise)
@@ -95,6 +96,37 @@ def test_a_floe_in_another_floes_lake_stays_apart(shift):
     rgb[170:250, 200:220] = ICE
     found = detect_large(MapPredictor(), rgb, tiling=Tiling(256, shift))
     assert sorted_boxes(found.boxes).tolist() == [[20, 20, 400, 400], [200, 170, 220, 250]]
+
+
+class ShortSighted(MapPredictor):
+    """Loses ice over 60 px from water, but for specks, and doubts the edge that this makes."""
+
+    def maps(self, images):
+        for ice, core, quality in super().maps(images):
+            depth = cv2.distanceTransform(ice.astype(np.uint8), cv2.DIST_L2, 3)
+            rows, columns = np.ogrid[: len(ice), : ice.shape[1]]
+            seen = (depth < 60) | ((depth > 80) & (rows % 32 < 12) & (columns % 32 < 12))
+            yield np.stack([ice * seen, core * seen, quality * ((depth < 40) | (depth > 80))])
+
+
+@pytest.mark.parametrize(
+    ("circles", "area"),
+    [
+        ([(350, 300, 220)], np.pi * 220**2),
+        ([(350, 0, 220)], np.pi * 220**2 / 2),
+        ([(0, 0, 590)], np.pi * 590**2 / 4),
+    ],
+)
+def test_a_floe_wider_than_the_network_sees_is_not_hollow(circles, area):
+    found = detect_large(ShortSighted(0.6), discs(701, 603, circles), tiling=Tiling(512))
+    assert len(found) == 1
+    assert shapely.Polygon(found.outlines[0]).area == pytest.approx(area, rel=0.002)
+
+
+def test_wide_floes_that_the_overview_runs_together_stay_apart():
+    rgb = water(700, 400)
+    rgb[50:350, 50:650], rgb[50:350, 350, 1] = ICE, WATER
+    assert len(detect_large(MapPredictor(), rgb)) == 2
 
 
 def test_the_threshold_applies_to_the_whole_floe():

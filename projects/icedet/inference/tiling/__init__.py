@@ -1,7 +1,7 @@
 """Images too large for one pass of the network.
 
-``windows`` lays out the tiles, ``boxes`` and ``maps`` merge what the two kinds of model give, and
-``detect`` chooses between them.
+``windows`` lays out the tiles, ``boxes`` and ``maps`` merge what the two kinds of model give,
+``wide`` completes the largest floes of maps, and ``detect`` chooses the path.
 """
 
 from icedet.inference.tiling.detect import detect_large, detect_rows, is_large

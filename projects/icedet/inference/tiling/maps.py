@@ -16,6 +16,7 @@ from icedet.core.detections import Detections
 from icedet.core.outlines import HALO_PX, floes_from_maps, quantise
 from icedet.core.spec import ModelSpec
 from icedet.inference.overlap import ordered_map
+from icedet.inference.tiling.wide import Overview, complete_wide_floes, is_wide, outer_ring
 from icedet.inference.tiling.windows import ReadRows, Tiling, lay_out, linked_groups, seams
 
 if TYPE_CHECKING:
@@ -57,18 +58,24 @@ def detect_maps(
     parts = [Detections.empty(spec.classes)]
     parts[0].outlines = []
     pieces: list[_Piece] = []
+    overview = Overview(read, width, height)
     # While the network runs on one strip, the next is read and the last is decoded.
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as decoder:
-        rows = _stitched_rows(predictor, read, width, height, tiling, reader)
+        rows = _stitched_rows(predictor, overview.read_through, width, height, tiling, reader)
         strips = _with_margins(rows, height)
         for whole, crossing in ordered_map(decoder, partial(_decode, spec=spec), strips, 2):
-            parts.append(whole[whole.scores >= score_thr])
+            parts.append(whole[(whole.scores >= score_thr) | is_wide(whole, overview.size)])
             pieces.extend(crossing)
     if pieces:
-        joined = _join(pieces, spec)
-        parts.append(joined[joined.scores >= score_thr])
+        parts.append(_join(pieces, spec))
     found = Detections.concatenate(parts)
-    return found[np.argsort(-found.scores, kind="stable")]
+    if is_wide(found, overview.size).any():
+        coarse = detect_maps(
+            predictor, overview.read, overview.rgb.shape[1], len(overview.rgb), tiling
+        )
+        found = complete_wide_floes(found, coarse, overview)
+    order = np.argsort(-found.scores, kind="stable")
+    return found[order[found.scores[order] >= score_thr]]
 
 
 def _stitched_rows(
@@ -157,19 +164,10 @@ def _join(pieces: list[_Piece], spec: ModelSpec) -> Detections:
     weights = shapely.length(_between(shapely.boundary(shapes), starts, stops)) + 1e-9
     rings, scores, labels = [], [], []
     for group in linked_groups(len(pieces), above[same], below[same]):
-        ring = _outer_ring(shapely.union_all(own[group]))
+        ring = outer_ring(shapely.union_all(own[group]))
         if ring is not None:
             rings.append(ring)
             scores.append(np.average([pieces[i].score for i in group], weights=weights[group]))
             labels.append(pieces[group[weights[group].argmax()]].label)
     boxes = np.array([[*ring.min(axis=0), *ring.max(axis=0)] for ring in rings])
     return Detections(boxes, np.array(scores), np.array(labels), spec.classes, rings)
-
-
-def _outer_ring(shape: shapely.Geometry) -> np.ndarray | None:
-    parts = shapely.get_parts(shape)
-    areas = shapely.area(parts)
-    if not areas.any():
-        return None
-    outline = shapely.simplify(shapely.Polygon(parts[areas.argmax()].exterior), 0)
-    return shapely.get_coordinates(outline)[:-1].astype(np.float32)
