@@ -39,7 +39,10 @@ GIANT_LOOKS, GIANT_SHARE = ("pack", "brash", "melt", "toned", "dark", "blue"), 0
 # Some scenes are smaller than a training picture, so that the model meets padding.
 SMALLER_SHARE = 0.2
 CHANGES = {
-    "augment.extra": [dict(type="icedet.ToneJitter", prob=0.2)],
+    "augment.extra": [
+        dict(type="icedet.ToneJitter", prob=0.22),
+        dict(type="icedet.NodataBorder", prob=0.08),
+    ],
     "model.head.knee": 0.6,
     "batch_size": 4,
     "optim_wrapper.optimizer.lr": 0.012,

@@ -11,7 +11,7 @@ from icedet.core.errors import IcedetError
 from icedet.core.outlines import HALO_PX, measure_regions
 from icedet.data.generate.floes import draw_floes
 from icedet.data.generate.sets import generate_set
-from icedet.data.transforms import ToneJitter
+from icedet.data.transforms.tones import NodataBorder, ToneJitter
 from icedet.engine.configs import build_model, load_config
 from icedet.engine.options import TrainOptions
 from icedet.engine.train import train
@@ -141,6 +141,14 @@ def test_tone_jitter_never_makes_water_as_bright_as_ice():
         for seed in range(50)
     ]
     assert np.ptp(results) > 50 and max(results) < 160
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_nodata_border_is_black_and_holds_no_floe(seed):
+    image, instances = np.full((128, 128, 3), 200, np.uint8), np.ones((128, 128), np.int32)
+    NodataBorder(1.0)({"img": image, "instance_map": instances, "rng": np.random.default_rng(seed)})
+    assert 0.5 <= instances.mean() < 1
+    assert (image == 200 * instances[..., None]).all()
 
 
 @pytest.mark.parametrize("masks", [True, pytest.param(False, marks=pytest.mark.slow)])

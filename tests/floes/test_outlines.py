@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from icedet.core import outlines
-from icedet.core.outlines import floes_from_maps, label_floes, measure_regions, trace_outline
+from icedet.core.outlines import floes_from_maps, label_floes, measure_regions, trace_outlines
 from icedet.core.sizes import SIZE_CLASSES
 from icedet.core.spec import ModelSpec
 
@@ -28,14 +28,15 @@ def maps_of(*boxes, shape=(200, 200), quality=0.8):
 
 
 @given(seeds)
-def test_ring_is_simple_and_has_the_area_of_its_filled_mask(seed):
-    labels, _ = ndimage.label(blobs(seed, (24, 31), blur=0.6) > -0.2)
-    mask = labels == np.bincount(labels.ravel())[1:].argmax() + 1
-    polygon = shapely.Polygon(trace_outline(mask))
-    rows, columns = np.indices(mask.shape) + 0.5
-    assert polygon.is_valid
-    assert (shapely.contains_xy(polygon, columns, rows) == ndimage.binary_fill_holes(mask)).all()
-    assert polygon.area == ndimage.binary_fill_holes(mask).sum()
+def test_rings_are_simple_and_hold_exactly_their_filled_masks(seed):
+    labels, count = ndimage.label(blobs(seed, (24, 31), blur=0.6) > -0.2)
+    rings = trace_outlines(labels, np.arange(1, count + 1), measure_regions(labels)[0])
+    rows, columns = np.indices(labels.shape) + 0.5
+    assert len(rings) == count
+    for number, polygon in enumerate(map(shapely.Polygon, rings), 1):
+        filled = ndimage.binary_fill_holes(labels == number)
+        assert polygon.is_valid and polygon.area == filled.sum()
+        assert (shapely.contains_xy(polygon, columns, rows) == filled).all()
 
 
 @given(seeds)

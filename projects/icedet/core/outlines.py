@@ -5,6 +5,8 @@ floe) and *quality* (how well the floe that holds it is expected to match a true
 Each connected core is one floe, which then grows back over the ice around it.
 """
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 
@@ -133,19 +135,46 @@ def measure_regions(
     return sides.T[1:], areas[1:].astype(np.int64), sums[1:] / np.maximum(areas[1:], 1)
 
 
-def trace_outline(mask: np.ndarray) -> np.ndarray:
-    """Return the (K, 2) float32 x, y ring on the outer pixel edges of a 4-connected bool mask.
+def trace_outlines(labels: np.ndarray, numbers: np.ndarray, boxes: np.ndarray) -> list[np.ndarray]:
+    """Return a (K, 2) float32 x, y ring on the outer pixel edges of each numbered region.
 
-    The ring is simple, and its area is the mask's pixel count with holes filled.
+    Regions must be 4-connected and lie in their (N, 4) integer xyxy ``boxes``. A ring is then
+    simple, and its area is the region's pixel count with holes filled.
     """
-    doubled = cv2.resize(mask.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
-    contour = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0][0]
-    # Each half-size pixel stands for the corner it touches. Inner corners come twice.
-    corners = (contour[:, 0] + 1) >> 1
+    rings: dict[int, np.ndarray] = {}
+    height_classes = np.frexp(np.maximum(boxes[:, 3] - boxes[:, 1], 8))[1] >> 1
+    for height_class in set(height_classes.tolist()):
+        rows = np.flatnonzero(height_classes == height_class)
+        traced = _trace_side_by_side(labels, numbers[rows], boxes[rows])
+        rings.update(zip(rows.tolist(), traced, strict=True))
+    return [rings[row] for row in range(len(boxes))]
+
+
+def _trace_side_by_side(
+    labels: np.ndarray, numbers: np.ndarray, boxes: np.ndarray
+) -> list[np.ndarray]:
+    """Lay the regions out in a row, apart, so that one call of OpenCV traces them all."""
+    widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
+    lefts = np.cumsum(widths + 1) - widths
+    shelf = np.zeros((heights.max(), lefts[-1] + widths[-1]), bool)
+    for number, left, x1, y1, x2, y2 in np.column_stack([numbers, lefts, boxes]).tolist():
+        shelf[: y2 - y1, left : left + x2 - x1] = labels[y1:y2, x1:x2] == number
+    doubled = cv2.resize(shelf.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    contours = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    contours = sorted(contours, key=lambda contour: contour.item(0))
+    # Each half-size pixel stands for the corner that it touches. Inner corners come twice.
+    corners = (np.concatenate(contours)[:, 0] + 1) >> 1
     packed = corners.view(np.int64)[:, 0]
-    distinct = np.ones(len(corners), bool)
-    distinct[1:] = packed[1:] != packed[:-1]
-    return corners[distinct].astype(np.float32)
+    kept = np.flatnonzero(np.append(True, packed[1:] != packed[:-1]))
+    bounds = kept.searchsorted(np.cumsum([0, *map(len, contours)]))
+    origins = np.column_stack([boxes[:, 0] - lefts, boxes[:, 1]]).repeat(np.diff(bounds), axis=0)
+    points = (corners.take(kept, axis=0) + origins).astype(np.float32)
+    return [points[start:stop] for start, stop in pairwise(bounds.tolist())]
+
+
+def trace_outline(mask: np.ndarray) -> np.ndarray:
+    """Return the ring of one 4-connected bool mask."""
+    return trace_outlines(mask, np.array([1]), np.array([[0, 0, *mask.shape[::-1]]]))[0]
 
 
 def floes_from_maps(
@@ -182,12 +211,8 @@ def floes_from_maps(
         kept = np.flatnonzero((scores >= score_thr) & (shortfall_px <= 2))
         if known:
             kept = kept[[box.tobytes() not in known for box in boxes[kept].astype(np.float32)]]
-        boxes, rings = boxes[kept], None
-        if outlines:
-            rings = [
-                trace_outline(labels[y1:y2, x1:x2] == index + 1) + np.float32((x1, y1))
-                for index, (x1, y1, x2, y2) in zip(kept.tolist(), boxes.tolist(), strict=True)
-            ]
+        boxes = boxes[kept]
+        rings = trace_outlines(labels, kept + 1, boxes) if outlines else None
         limits = spec.size_limits_px
         classes = size_labels(boxes, limits) if limits else np.zeros(len(boxes))
         return Detections(boxes, scores[kept], classes, spec.classes, rings)
