@@ -21,7 +21,6 @@ import flights
 import harness
 import numpy as np
 
-from icedet.core.terminal import print_table
 from icedet.inference.predictor import Predictor
 
 FPS, RATE, SIZE = 5, 30, (1920, 1080)
@@ -34,6 +33,11 @@ CODINGS = {
 }
 # Speed of the conductors in frame widths a second, and the landscape's share of it.
 GENERATED = ((0.2, 1.0), (0.4, 0.3), (0.6, 0.1))
+
+
+def print_figures(rows: dict[str, dict[str, Any]]) -> None:
+    for name, row in rows.items():
+        print(f"{name}: " + ", ".join(f"{key} {value}" for key, value in row.items()))
 
 
 def count_objects(videos: Iterable[flights.Flight], model: Any, folder: Path) -> dict[str, Any]:
@@ -62,8 +66,7 @@ def measure_objects(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
         panned = flights.panned_flight(args.data, args.split, args.photos)
         figures["photos"] = count_objects([panned], args.model and args.model[0], folder)
     if figures:
-        columns = next(iter(figures.values()))
-        print_table(["video", *columns], [[name, *row.values()] for name, row in figures.items()])
+        print_figures(figures)
     return figures
 
 
@@ -126,8 +129,7 @@ def measure_speed(args: argparse.Namespace, coding: str, folder: Path) -> dict[s
         }
     megabits = round(8e-6 * clip.stat().st_size / CLIP_SECONDS, 1)
     print(f"\n{coding}: {seconds} s at {megabits} Mbit/s, input size {side}")
-    columns = next(iter(rows.values()))
-    print_table(["product", *columns], [[name, *row.values()] for name, row in rows.items()])
+    print_figures(rows)
     return {"video_seconds": seconds, "megabits_per_s": megabits, "img_size": side, "runs": rows}
 
 
@@ -142,7 +144,8 @@ def main() -> None:
     parser.add_argument("--photos", type=int, default=81, help="photos to pan across; 0 for none")
     parser.add_argument("--seconds", type=int, default=120, help="of timed video; 0 for none")
     parser.add_argument("--codings", nargs="+", choices=CODINGS, default=list(CODINGS))
-    parser.add_argument("--trackers", nargs="+", default=["botsort", "bytetrack"])
+    # Ultralytics' default, which follows the camera, and its lightest, which does not.
+    parser.add_argument("--trackers", nargs="+", default=["tracktrack", "bytetrack"])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         figures = {"objects": measure_objects(args, Path(folder))}

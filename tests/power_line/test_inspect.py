@@ -137,6 +137,14 @@ def test_annotated_video_and_fewest_sightings(tmp_path, colour_predictor, write_
     assert orange.sum() > 100
 
 
+def test_a_crowded_frame_is_limited_with_a_note(tmp_path, colour_predictor, scene, write_video):
+    boxes = [(x, y, x + 8, y + 8) for x in range(0, 320, 16) for y in range(0, 176, 16)]
+    video = write_video(tmp_path / "a.mp4", [scene(red=boxes)])
+    inspection = inspect_flight(video, colour_predictor(), tmp_path / "out")
+    assert len(inspection.findings) == 200
+    assert "Only the best 200 boxes" in inspection.sources[0].notes[0]
+
+
 def test_exif_orientation(tmp_path, colour_predictor, scene):
     exif = Image.Exif()
     exif[274] = 6

@@ -31,6 +31,7 @@ from icedet.power_line.telemetry import GpsOrder, Telemetry, find_subtitles
 from icedet.power_line.video import Frame, Video, writing_video
 
 _SAME_OBJECT_IOU = 0.7
+_MOST_BOXES_IN_A_FRAME = 200
 _FRAMES_AHEAD = 3
 
 
@@ -111,7 +112,7 @@ def inspect_video(
         except (IcedetError, OSError) as error:
             source.fail(error)
     sightings = Sightings(source.name, collector, options.min_sightings)
-    earlier = len(collector.findings)
+    earlier, crowded = len(collector.findings), 0
     try:
         video = Video(source.path)
     except IcedetError as error:
@@ -132,6 +133,8 @@ def inspect_video(
 
         for found in (predictor.stream if options.tile else predictor.detect)(pictures()):
             (frame, motion), found = waiting.popleft(), _distinct(found)
+            crowded += len(found) > _MOST_BOXES_IN_A_FRAME
+            found = found[:_MOST_BOXES_IN_A_FRAME]
             ids = sightings.add(frame, found, motion)
             if annotated:
                 if not source.frames:
@@ -140,6 +143,11 @@ def inspect_video(
             source.frames += 1
             yield frame.time_s / max(video.duration_s, frame.time_s, 1)
     sightings.finish()
+    if crowded:
+        source.notes.append(
+            f"Only the best {_MOST_BOXES_IN_A_FRAME} boxes were followed in {crowded} frames that"
+            " had more. Raise the score threshold."
+        )
     _locate(collector.findings[earlier:], source, video, telemetry)
 
 

@@ -192,7 +192,8 @@ class _Comparison:
         pairs: dict[int, int] = {}
         _pair_off((fit + 0.3 * self.fresh[:, None]) * (fit >= _LEAST_FIT), pairs)
         # A lone new object has no votes to say how it moves, so its shape has to do.
-        nearness = self._resemblance()[0] * (self.fresh & ~self.measured)[:, None]
+        new, nearness = np.flatnonzero(self.fresh & ~self.measured), np.zeros_like(fit)
+        nearness[new] = self._resemblance(new)[0]
         _pair_off(nearness * (nearness > (0.6 if pairs else 0)), pairs)
         return pairs
 
@@ -203,33 +204,36 @@ class _Comparison:
         found = np.clip(self.found + margin, 0, self.size * 2)
         expected = np.clip(boxes + margin, 0, self.size * 2)
         shared = pairwise_intersection(expected, found)
+        pairs = np.nonzero(shared)
+        expected, found, area = expected[pairs[0]], found[pairs[1]], shared[pairs]
         # An object that is still entering may be longer than it was seen to be.
-        longer = self.open_sides[:, None] & ((found - expected[:, None]) * outwards > 0)
-        grown = np.where(longer, found, expected[:, None])
-        common = np.minimum(grown, found)[..., 2:] - np.maximum(grown, found)[..., :2]
-        common = common.clip(0).prod(-1) * (shared > 0)
-        union = (grown[..., 2:] - grown[..., :2]).prod(-1) + box_areas(found) - common
-        iou = np.maximum(pairwise_iou(expected, found), 0.8 * common / union.clip(1e-9))
-        inside = shared / np.minimum.outer(box_areas(expected), box_areas(found)).clip(1e-9)
-        part = np.sqrt(iou) * inside**2
-        return np.where(self.same_class, np.maximum(iou, part), 0.7 * iou * (iou > 0.45))
+        longer = self.open_sides[pairs[0]] & ((found - expected) * outwards > 0)
+        iou = np.maximum(
+            _iou(expected, found), 0.8 * _iou(np.where(longer, found, expected), found)
+        )
+        part = np.sqrt(iou) * (area / np.minimum(box_areas(expected), box_areas(found))) ** 2
+        fit = np.zeros_like(shared)
+        fit[pairs] = np.where(
+            self.same_class[pairs], np.maximum(iou, part), 0.7 * iou * (iou > 0.45)
+        )
+        return fit
 
-    def _resemblance(self) -> tuple[np.ndarray, np.ndarray]:
-        """Score the pairs that are alike in class and shape by their nearness; give their x, y."""
-        old, new = self.slid.reshape(-1, 1, 2, 2), self.found.reshape(-1, 2, 2)
-        open_sides = self.open_sides.reshape(-1, 1, 2, 2)
+    def _resemblance(self, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Score some tracks' pairs of like class and shape by nearness, and give their x, y."""
+        old, new = self.slid[tracks].reshape(-1, 1, 2, 2), self.found.reshape(-1, 2, 2)
+        open_sides = self.open_sides[tracks].reshape(-1, 1, 2, 2)
         old_sides, new_sides = old[..., 1, :] - old[..., 0, :], new[:, 1] - new[:, 0]
         ratios = np.minimum(old_sides, new_sides) / np.maximum(old_sides, new_sides).clip(1e-9)
         alike = np.where(open_sides.any(2), 1, ratios).min(-1) > 0.7
         shifts = ((new - old) * ~open_sides).sum(2) / (~open_sides).sum(2).clip(1)
-        nearness = 1 - np.linalg.norm(shifts, axis=-1) / self.reach[:, None]
-        return nearness.clip(0) * (alike & self.same_class), shifts
+        nearness = 1 - np.linalg.norm(shifts, axis=-1) / self.reach[tracks, None]
+        return nearness.clip(0) * (alike & self.same_class[tracks]), shifts
 
     def _vote(self) -> np.ndarray:
         """Return the change of slide that brings clearly more tracks onto detections, or none."""
-        nearness, shifts = self._resemblance()
         voters = np.flatnonzero(self.fresh)[-_MOST_VOTERS:]
-        nearness, shifts = nearness[voters].ravel(), shifts[voters].reshape(-1, 2)
+        nearness, shifts = self._resemblance(voters)
+        nearness, shifts = nearness.ravel(), shifts.reshape(-1, 2)
         nearest = np.argsort(-nearness)[: min(_MOST_VOTERS, np.count_nonzero(nearness))]
         if len(nearest) < 2:
             return np.zeros(2)
@@ -239,6 +243,12 @@ class _Comparison:
         support = (iou * self.same_class[voters]).max(2).sum(1)
         # Every option fits one pair by its making, so it needs the support of another.
         return options[support.argmax()] * (support.max() > max(1.2, support[0] + 0.4))
+
+
+def _iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the IoU of overlapping (N, 4) boxes, row by row."""
+    shared = (np.minimum(first, second)[:, 2:] - np.maximum(first, second)[:, :2]).prod(1)
+    return shared / (box_areas(first) + box_areas(second) - shared)
 
 
 def _pair_off(affinity: np.ndarray, pairs: dict[int, int]) -> None:
