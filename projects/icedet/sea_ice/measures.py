@@ -14,7 +14,7 @@ from icedet.sea_ice.ground import Ground
 WMO_CLASSES = ("cake", "small", "medium", "big", "vast", "giant")
 WMO_LIMITS_M = (20, 100, 500, 2_000, 10_000)
 LENGTHS = ("perimeter", "caliper_diameter", "equivalent_diameter", "major_axis", "minor_axis")
-BATCH = 5_000  # Floes measured together, which keeps their vertices in the processor's cache.
+BATCH = 1_000  # Floes handled together, which keeps their vertices in the processor's cache.
 
 Table = dict[str, np.ndarray]
 """Columns of equal length. NaN and ``None`` stand for unknown."""

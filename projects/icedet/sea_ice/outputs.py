@@ -3,6 +3,7 @@
 import csv
 import math
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from icedet.core.errors import IcedetError
 from icedet.core.files import spreadsheet_cell
 from icedet.sea_ice.ground import Ground, apply_affine
-from icedet.sea_ice.measures import Table
+from icedet.sea_ice.measures import BATCH, Table
 
 
 def write_table(path: Path, table: Table) -> None:
@@ -51,13 +52,15 @@ def write_geojson(path: Path, table: Table, polygons_px: np.ndarray, ground: Gro
 def _write_layer(
     path: Path, table: Table, polygons_px: np.ndarray, ground: Ground, **options: object
 ) -> None:
-    placed = shapely.transform(polygons_px, lambda points: apply_affine(ground.transform, points))
+    place = partial(apply_affine, ground.transform)
+    batches = np.split(polygons_px, range(BATCH, len(polygons_px), BATCH))
+    wkb = np.concatenate([shapely.to_wkb(shapely.transform(batch, place)) for batch in batches])
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")
             pyogrio.raw.write(
                 str(path),
-                shapely.to_wkb(placed),
+                wkb,
                 list(table.values()),
                 list(table),
                 layer="floes",

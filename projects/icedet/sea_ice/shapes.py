@@ -5,6 +5,7 @@ import shapely
 
 from icedet.core.detections import Detections
 from icedet.core.sizes import SMALLEST_FLOE_PX, longest_sides
+from icedet.sea_ice.measures import BATCH
 
 TOUCHING_PX = 1.5  # A floe this near the edge or a mask may go on behind it.
 ELLIPSE_VERTICES = 32
@@ -24,7 +25,8 @@ def floe_polygons(
     if found.outlines is None:
         polygons = inscribed_ellipses(found.boxes)
     else:
-        polygons = _without_enclosed(eased_polygons(found.outlines), found.boxes)
+        batches = (found.outlines[first : first + BATCH] for first in range(0, len(found), BATCH))
+        polygons = _without_enclosed(np.concatenate([*map(eased_polygons, batches)]), found.boxes)
     far_corner = np.array(hidden.shape[::-1])
     gaps = np.hstack([found.boxes[:, :2], far_corner - found.boxes[:, 2:]])
     is_cut, in_view = (gaps < TOUCHING_PX).any(axis=1), np.ones(len(found), bool)

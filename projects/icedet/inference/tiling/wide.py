@@ -111,10 +111,10 @@ class _Crop:
             self._water_below = float(np.mean(tones))
 
     def _mask(self, rings: list[np.ndarray]) -> np.ndarray:
-        mask = np.zeros(self._grey.shape, np.uint8)
+        corners = np.zeros(np.add(self._grey.shape, 1), np.uint8)
         for ring in rings:
-            cv2.fillPoly(mask, [(ring / FACTOR - self._corner).round().astype(np.int32)], (1,))
-        return mask.view(bool)
+            cv2.fillPoly(corners, [(ring / FACTOR - self._corner).round().astype(np.int32)], (1,))
+        return (corners[:-1, :-1] & corners[1:, 1:] & corners[1:, :-1] & corners[:-1, 1:]) > 0
 
     def holds(self, ring: np.ndarray) -> bool:
         covered = self._mask([ring]) & self._floe
