@@ -6,10 +6,12 @@ Each connected core is one floe, which then grows back over the ice around it.
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from icedet.core.boxes import box_areas
 from icedet.core.detections import Detections
 from icedet.core.sizes import SMALLEST_FLOE_PX, longest_sides, size_labels
 from icedet.core.spec import ModelSpec
@@ -24,12 +26,20 @@ REACH_PX = 2 * GROWTH_PX
 RUNNER_UP_SCORE = 0.1
 """Second readings of the same ice score below this."""
 
-_ICE_LEVEL = 127
 _NECK_RADII = (2, 4)  # In cells of 2 x 2 pixels.
-# A reading is the level that cores exceed, and how many times wider than a neck two parts must
-# be for it to be cut. The runners-up join more readily and split more readily.
-_READING = (150, 2.2)
-_RUNNERS_UP = ((60, 0.0), (215, 1.4))
+
+
+class _Reading(NamedTuple):
+    """The levels out of 255 that ice and cores exceed, and the ratio for :func:`cut_necks`."""
+
+    ice: int
+    core: int
+    neck_ratio: float | None
+
+
+_BEST = _Reading(127, 150, 2.2)
+# These join more readily, split more readily, and take in faint ice.
+_RUNNERS_UP = (_Reading(127, 60, None), _Reading(127, 215, 1.4), _Reading(40, 40, None))
 
 
 def quantise(maps: np.ndarray) -> np.ndarray:
@@ -191,41 +201,52 @@ def floes_from_maps(
     split, and the other size class of a floe near a limit. A precision-recall curve gains
     from these; a count of floes must leave them out.
     """
-    ice_map, core_map, quality = quantise(maps)
-    ice = ice_map > _ICE_LEVEL
-
-    def read(core_level: int, neck_ratio: float, gain: float, known: set[bytes]) -> Detections:
-        core = core_map > core_level
-        labels = label_floes(ice, cut_necks(core, neck_ratio) if neck_ratio else core)
-        boxes, _, means = measure_regions(labels, quality)
-        # Inside, a wide floe and smooth cloud look alike, so a floe is judged by its rim.
-        rim = np.flatnonzero(rim_zone(core) & ice)
-        counts, sums = (
-            np.bincount(labels.take(rim), weights, len(boxes) + 1)[1:]
-            for weights in (None, quality.take(rim))
-        )
-        np.divide(sums, counts, out=means, where=counts > 0)
-        # A floe that measures just under the smallest size may truly reach it.
-        shortfall_px = np.maximum(SMALLEST_FLOE_PX - longest_sides(boxes), 0)
-        scores = gain * means / 255 * 0.3**shortfall_px
-        kept = np.flatnonzero((scores >= score_thr) & (shortfall_px <= 2))
-        if known:
-            kept = kept[[box.tobytes() not in known for box in boxes[kept].astype(np.float32)]]
-        boxes = boxes[kept]
-        rings = trace_outlines(labels, kept + 1, boxes) if outlines else None
-        limits = spec.size_limits_px
-        classes = size_labels(boxes, limits) if limits else np.zeros(len(boxes))
-        return Detections(boxes, scores[kept], classes, spec.classes, rings)
-
-    floes = read(*_READING, 1.0, set())
+    maps = quantise(maps)
+    floes, labels, boxes = _read(maps, _BEST, spec, score_thr, outlines)
     if alternatives and score_thr < RUNNER_UP_SCORE:
         for reading in _RUNNERS_UP:
+            others = _read(maps, reading, spec, score_thr / RUNNER_UP_SCORE, outlines)[0]
+            # A runner-up that merely redraws the best floe under it is seldom the right one.
+            x, y = ((others.boxes[:, :2] + others.boxes[:, 2:]) / 2).astype(int).T
+            under = np.vstack([np.zeros(4), boxes])[labels[y, x]]
+            others.scores *= RUNNER_UP_SCORE
+            others.scores[_paired_iou(others.boxes, under) > 0.6] *= 0.1
             known = {box.tobytes() for box in floes.boxes}
-            floes = Detections.concatenate([floes, read(*reading, RUNNER_UP_SCORE, known)])
+            is_new = np.array([box.tobytes() not in known for box in others.boxes], bool)
+            floes = Detections.concatenate([floes, others[is_new & (others.scores >= score_thr)]])
         if spec.size_limits_px:
             others = _in_other_class(floes, spec.size_limits_px)
             floes = Detections.concatenate([floes, others[others.scores >= max(score_thr, 1e-3)]])
     return floes[np.argsort(-floes.scores, kind="stable")]
+
+
+def _read(
+    maps: np.ndarray, reading: _Reading, spec: ModelSpec, score_thr: float, outlines: bool
+) -> tuple[Detections, np.ndarray, np.ndarray]:
+    """Return the floes that reach the threshold, and the label map and boxes of all regions."""
+    ice, core, quality = maps[0] > reading.ice, maps[1] > reading.core, maps[2]
+    labels = label_floes(ice, cut_necks(core, reading.neck_ratio) if reading.neck_ratio else core)
+    boxes, _, means = measure_regions(labels, quality)
+    # Inside, a wide floe and smooth cloud look alike, so a floe is judged by its rim.
+    rim = np.flatnonzero(rim_zone(core) & ice)
+    owners = labels.take(rim)
+    counts = np.bincount(owners, minlength=len(boxes) + 1)[1:]
+    sums = np.bincount(owners, quality.take(rim), len(boxes) + 1)[1:]
+    np.divide(sums, counts, out=means, where=counts > 0)
+    # A floe that measures just under the smallest size may truly reach it.
+    shortfall_px = np.maximum(SMALLEST_FLOE_PX - longest_sides(boxes), 0)
+    scores = means / 255 * 0.3**shortfall_px
+    kept = np.flatnonzero((scores >= score_thr) & (shortfall_px <= 2))
+    rings = trace_outlines(labels, kept + 1, boxes[kept]) if outlines else None
+    limits = spec.size_limits_px
+    classes = size_labels(boxes[kept], limits) if limits else np.zeros(len(kept))
+    return Detections(boxes[kept], scores[kept], classes, spec.classes, rings), labels, boxes
+
+
+def _paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
+    shared = sides.clip(0).prod(axis=1)
+    return shared / (box_areas(first) + box_areas(second) - shared)
 
 
 def _in_other_class(floes: Detections, limits_px: tuple[float, float]) -> Detections:
