@@ -101,7 +101,8 @@ def test_deployment_sheds_parameters_but_keeps_the_outputs(name):
 
 @pytest.mark.parametrize("name", cases(PUBLISHED))
 def test_cost_is_the_published_one(name):
-    cost = count_cost(build(name, 640, num_classes=80).to("meta"), 640)
+    with torch.device("meta"):
+        cost = count_cost(build(name, 640, num_classes=80), 640)
     assert cost.parameters / 1e6 == pytest.approx(PUBLISHED[name][0], rel=0.03)
     assert cost.gflops == pytest.approx(PUBLISHED[name][1], rel=0.05)
 

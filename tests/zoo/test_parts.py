@@ -54,7 +54,7 @@ def test_hypergraph_averages_over_edges_then_vertices():
 def test_improved_yolov5_has_no_silu_before_its_head():
     model = build("yolov5-improved_n")
     kinds = {type(module) for part in (model.backbone, model.neck) for module in part.modules()}
-    assert FReLU in kinds and torch.nn.SiLU not in kinds
+    assert FReLU in kinds and not any(issubclass(kind, torch.nn.SiLU) for kind in kinds)
 
 
 def test_yolov10_predicts_with_a_one_to_one_head_that_leaves_the_network_alone():

@@ -3,7 +3,9 @@ _base_ = ["common.py", "optimizers/yolo.py"]
 pad_multiple = "square"  # Boxes are learnt as fractions of the input's sides.
 model = dict(
     type="icedet_zoo.RTDETR",
-    backbone=dict(type="icedet.TimmBackbone", model_name="resnet18d.ra2_in1k", pretrained=True),
+    backbone=dict(
+        type="icedet.TimmBackbone", model_name="resnet18d.ra2_in1k", pretrained="if_available"
+    ),
     num_classes=80,
     decoder_layers=3,
     hidden_expansion=0.5,

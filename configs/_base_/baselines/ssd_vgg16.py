@@ -2,7 +2,10 @@ _base_ = ["common.py", "optimizers/step_sgd.py"]
 
 model = dict(
     backbone=dict(
-        type="icedet.TimmBackbone", model_name="vgg16_bn.tv_in1k", pretrained=True, strides=(8, 16)
+        type="icedet.TimmBackbone",
+        model_name="vgg16_bn.tv_in1k",
+        pretrained="if_available",
+        strides=(8, 16),
     ),
     neck=dict(type="icedet_zoo.HalvingSSDNeck"),
     bbox_head=dict(

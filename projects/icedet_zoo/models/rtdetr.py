@@ -53,6 +53,7 @@ class RTDETR(BaseDetector):
         decoder_layers: The depth of the decoder.
         hidden_expansion: The width of the encoder's fusion blocks, as a share of 256.
         num_queries: The usual number of queries.
+        num_denoising: Pairs of noisy copies of the true boxes that training adds to them.
         test_cfg: ``score_thr``, below which predictions are dropped.
         data_preprocessor: Config of the preprocessor.
     """
@@ -64,6 +65,7 @@ class RTDETR(BaseDetector):
         decoder_layers: int = 6,
         hidden_expansion: float = 1.0,
         num_queries: int = 300,
+        num_denoising: int = 100,
         test_cfg: dict | None = None,
         data_preprocessor: dict | None = None,
     ) -> None:
@@ -78,6 +80,7 @@ class RTDETR(BaseDetector):
             num_labels=num_classes,
             decoder_layers=decoder_layers,
             hidden_expansion=hidden_expansion,
+            num_denoising=num_denoising,
             initializer_bias_prior_prob=0.01,
         )
         self.detr = transformers.RTDetrForObjectDetection(config)
