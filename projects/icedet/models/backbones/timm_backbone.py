@@ -61,8 +61,9 @@ class TimmBackbone(BaseModule):
         self.model_name, self.pretrained = model_name, pretrained
         self.strides, self.norm_eval, self.normalize = list(strides), norm_eval, normalize
         self.loaded_pretrained = False
-        self.options = dict(kwargs, features_only=True)
-        known = timm.create_model(model_name, **self.options).feature_info.info
+        self.options: dict[str, Any] = dict(kwargs, features_only=True)
+        whole: Any = timm.create_model(model_name, **self.options)
+        known = whole.feature_info.info
         index_of = {level["reduction"]: index for index, level in enumerate(known)}
         if missing := {*strides, frozen_stride} - {0, *index_of}:
             raise IcedetError(
@@ -71,9 +72,9 @@ class TimmBackbone(BaseModule):
             )
         self.options["out_indices"] = [index_of[stride] for stride in strides]
         self.model = timm.create_model(model_name, **self.options)
-        self.out_channels = self.model.feature_info.channels()
+        self.out_channels = [known[index]["num_chs"] for index in self.options["out_indices"]]
         for name in ("mean", "std"):
-            values = torch.tensor(self.model.pretrained_cfg[name]).view(-1, 1, 1)
+            values = torch.tensor(whole.pretrained_cfg[name]).view(-1, 1, 1)
             self.register_buffer(name, values, persistent=False)
         self.frozen = self._up_to(known[index_of[frozen_stride]]["module"]) if frozen_stride else []
         for layer in self.frozen:
