@@ -126,15 +126,15 @@ def write_mosaic(path: Path, data: Path, side: int) -> Path:
 def rate(args: argparse.Namespace, predictor: Predictor, folder: Path) -> dict:
     """Time one scene after a warm-up. Ours writes every file; SAHI keeps its boxes in memory."""
     scene = write_mosaic(folder / "rate.tif", args.data, args.rate_px)
-    warm_up = write_mosaic(folder / "warm_up.tif", args.data, 1100)
-    measure_scenes(warm_up, folder / "out", predictor)
+    predictor = Predictor(args.model, args.score_thr, threads=args.threads)
+    survey_scene(scene, predictor)  # Compiles for this tile size, as SAHI's warm-up does for its.
     start = time.perf_counter()
     (outcome,) = measure_scenes(scene, folder / "out", predictor)
     megapixels = args.rate_px**2 / 1e6
     ours = megapixels / (time.perf_counter() - start)
     figures = {"megapixels a second": round(ours, 2), "floes": outcome.summary["floe_count"]}
     if args.weights:
-        theirs = {}
+        theirs, warm_up = {}, write_mosaic(folder / "warm_up.tif", args.data, 1024)
         for batch, model in int8_exports(args, folder).items():
             job = {"model": model, "side": CHIP_PX, "batch": batch}
             job |= {"scene": str(scene), "warm_up": str(warm_up)}

@@ -34,8 +34,9 @@ class Ground:
     """
 
     def __init__(self, crs: object, transform: Affine | None, pixel_size_m: float | None = None):
-        is_placed = transform is not None and not transform.is_identity
-        self.transform = transform if is_placed else Affine.scale(1, -1)
+        transform = Affine.identity() if transform is None else transform
+        is_placed = not transform.is_identity
+        self.transform: Affine = transform if is_placed else Affine.scale(1, -1)
         self.crs = CRS.from_user_input(crs) if crs and is_placed else None
         self.unit = "m" if self.crs or pixel_size_m else "px"
         self._flat = Affine.scale(pixel_size_m or 1, -(pixel_size_m or 1))

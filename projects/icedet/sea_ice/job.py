@@ -67,7 +67,8 @@ def measure_scenes(
     rank, ranks = rank_and_world_size()
     mine = list(zip(sources, results.scene_folders(sources, out), strict=True))[rank::ranks]
     predictor = Predictor(model) if isinstance(model, str | Path) else model
-    weights, outcomes = results.model_digest(predictor), []
+    weights = results.model_digest(predictor)
+    outcomes: list[Outcome] = []
     with progress_bar(show=rank == 0) as bar:
         task = bar.add_task("", total=len(mine))
 
@@ -151,10 +152,10 @@ def conclude(outcomes: Sequence[Outcome], out: Path) -> None:
     if len(errors) == len(outcomes) == 1:
         raise IcedetError(errors[0].error)
     if errors:
-        names = ", ".join(str(outcome.source) for outcome in errors[:5]) + ", ..." * (
+        listed = ", ".join(str(outcome.source) for outcome in errors[:5]) + ", ..." * (
             len(errors) > 5
         )
-        raise IcedetError(f"{len(errors)} of {len(outcomes)} scenes failed: {names}")
+        raise IcedetError(f"{len(errors)} of {len(outcomes)} scenes failed: {listed}")
 
 
 def _row(outcome: Outcome, summary: dict[str, Any]) -> tuple[object, ...]:

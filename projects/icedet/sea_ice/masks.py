@@ -105,9 +105,9 @@ def _raster_rows(
                 f"{mask.path}: the mask is damaged ({error.__cause__ or error}). Copy it again."
             ) from error
         if mask.values:
-            return np.isin(pixels[:: len(bands)], mask.values).any(axis=0)
+            return np.isin(pixels[:: len(bands)], mask.values).max(axis=0)
         masked = (pixels > 0) | (pixels < 0)  # NaN is neither.
-        return (masked if nodata is None else masked & (pixels != nodata)).any(axis=0)
+        return (masked if nodata is None else masked & (pixels != nodata)).max(axis=0)
 
     return read
 
@@ -173,9 +173,10 @@ def _in_pixels(
             "its true coordinate system, and with longitude first."
         )
     corners = apply_affine(ground.transform, np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * size)
+    (left, bottom), (right, top) = corners.min(axis=0), corners.max(axis=0)
     to_scene = Transformer.from_crs(own, ground.crs, always_xy=True)
     bounds = Transformer.from_crs(ground.crs, own, always_xy=True).transform_bounds(
-        *corners.min(axis=0), *corners.max(axis=0), densify_pts=100
+        left, bottom, right, top, densify_pts=100
     )
     # Far parts go first: Antarctica, drawn on a north polar map, would enclose every scene.
     windows = _search_windows(bounds, own.is_geographic)

@@ -29,7 +29,7 @@ def floe_polygons(
         polygons = _without_enclosed(np.concatenate([*map(eased_polygons, batches)]), found.boxes)
     far_corner = np.array(hidden.shape[::-1])
     gaps = np.hstack([found.boxes[:, :2], far_corner - found.boxes[:, 2:]])
-    is_cut, in_view = (gaps < TOUCHING_PX).any(axis=1), np.ones(len(found), bool)
+    is_cut, in_view = gaps.min(axis=1) < TOUCHING_PX, np.ones(len(found), bool)
     if not hidden.any():
         return found, polygons, is_cut
     surroundings = np.maximum(found.boxes + np.array([-2, -2, 3, 3]), 0).astype(int)

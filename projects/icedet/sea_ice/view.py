@@ -12,7 +12,7 @@ from icedet.sea_ice.ground import Ground
 from icedet.sea_ice.masks import MaskRows
 
 PREVIEW_PX = 3072
-MASK_COLOUR = (112, 96, 80)
+TINT = np.column_stack([np.eye(3) / 4, (112, 96, 80)])  # Hidden places: faint, and brown.
 AREA_CELLS = 64  # Along each side. Within a cell, all pixels count as equally large.
 CLEARANCE_CELLS = 1_000_000
 
@@ -59,7 +59,7 @@ class SceneView:
         small = cv2.resize(rgb[part], size, interpolation=cv2.INTER_AREA)
         if valid is not None:
             shown = cv2.resize(valid[part].view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
-            tinted = cv2.add(small >> 2, (*MASK_COLOUR, 0))  # type: ignore[call-overload]
+            tinted = cv2.transform(small, TINT)
             small = cv2.copyTo(small, shown, tinted)
         self.preview[first:last] = small
 
@@ -81,7 +81,7 @@ def fill_hidden(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
         size = [(side + 1) // 2 for side in levels[-1].shape[1::-1]]
         half = cv2.resize(levels[-1], size, interpolation=cv2.INTER_LINEAR)
         levels.append(half if len(levels) < 2 else half.astype(np.float32, copy=False))
-    filled = np.zeros((1, 1, 3), np.float32)
+    filled: np.ndarray = np.zeros((1, 1, 3), np.float32)
     for level in levels[:1:-1]:
         filled, weight = cv2.resize(filled, level.shape[1::-1]), level[..., 3:]
         np.divide(level[..., :3] * 255, weight, out=filled, where=weight > 0.01)

@@ -223,10 +223,11 @@ def _without_repeats(
 ) -> Detections:
     """Suppress boxes that repeat a better one. Only cut boxes give way to one that holds them."""
     rank = np.argsort(np.lexsort((-found.scores, passes, is_cut)))
-    better, worse = _meeting_pairs(found, by_class)
+    better, worse = _meeting_pairs(found, by_class=False)
     first, second = found.boxes[better], found.boxes[worse]
     inside = box_areas(_common(first, second)) > PART_OF_OBJECT * box_areas(second)
-    repeats = (_iou(first, second) > SAME_OBJECT_IOU) | (inside & is_cut[worse])
+    alike = (found.labels[better] == found.labels[worse]) | (not by_class)
+    repeats = (alike & (_iou(first, second) > SAME_OBJECT_IOU)) | (inside & is_cut[worse])
     pairs = np.stack([better, worse], axis=1)[repeats & (rank[better] < rank[worse])]
     keep = np.ones(len(found), bool)
     for winner, loser in pairs[np.argsort(rank[pairs[:, 0]])].tolist():

@@ -1,6 +1,5 @@
 """Choosing how a large image is searched."""
 
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -100,9 +99,10 @@ def detect_rows(
         tile = max(tiling.tile_px or MAP_TILE_PX, SMALLEST_TILE_PX)
         found = detect_maps(predictor, read, width, height, Tiling(tile, tiling.shift_px))
     else:
-        tile = min(tiling.tile_px or math.inf, source_tile(spec, is_photo))
+        tile = source_tile(spec, is_photo)
+        tile = min(tiling.tile_px or tile, tile)
         found = detect_boxes(
-            predictor, read, width, height, Tiling(int(tile), tiling.shift_px), is_photo
+            predictor, read, width, height, Tiling(tile, tiling.shift_px), is_photo
         )
     return _with_size_classes(found, spec)
 
