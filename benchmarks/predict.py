@@ -129,7 +129,7 @@ def through_python(
     }
 
 
-def report(title: str, figures: dict[str, dict]) -> dict[str, Any]:
+def report(title: str, count: int, figures: dict[str, dict]) -> dict[str, Any]:
     print(f"\n{title}\n{'':44}  seconds  images/s  boxes/image  peak MB")
     for product, runs in figures.items():
         for name, run in runs.items():
@@ -139,7 +139,7 @@ def report(title: str, figures: dict[str, dict]) -> dict[str, Any]:
             print(f"{label:44}{run['seconds']:9.3f}{run['images_per_s']:10.1f}{boxes:>13}{peak:>9}")
     ratios = {}
     for name, (ours, theirs, aim) in RATIOS.items():
-        if ours in figures["icedet"]:
+        if ours in figures["icedet"] and (count >= 8 or "batch" not in theirs):
             seconds = figures["ultralytics"][theirs]["seconds"], figures["icedet"][ours]["seconds"]
             ratios[name] = seconds[0] / seconds[1]
             print(f"  {name}: {ratios[name]:.2f}x (aim {aim}x)", flush=True)
@@ -197,7 +197,7 @@ def main() -> None:
                 }
                 for way, runs in ways.items():
                     title = f"{folder.name} at {side} px, {way}"
-                    figures[title] = report(title, runs)
+                    figures[title] = report(title, int(folder.name), runs)
         if args.seconds:
             figures["papers"] = paper_costs(args)
     helps = [harness.measure([*harness.ICEDET, "--help"], args.threads).seconds for _ in range(5)]

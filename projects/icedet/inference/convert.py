@@ -23,8 +23,8 @@ def convert(model: Any, spec: ModelSpec, path: Path) -> bytes:
     try:
         onnx = to_onnx(deploy(copy.deepcopy(model)), info)
         check_agreement(TorchRuntime(model, spec), OpenVINORuntime(path, onnx))
-    except (RuntimeError, IcedetError) as error:
-        cause = str(error).strip().splitlines()[0].rstrip(".")
+    except Exception as error:  # Tracing runs the layers of any plugin.
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise IcedetError(
             f"{path}: cannot be converted ({cause}). It runs on torch only."
         ) from error

@@ -15,6 +15,7 @@ from icedet.core.detections import Detections
 from icedet.core.errors import IcedetError
 from icedet.core.images import find_images, read_image, to_rgb8
 from icedet.core.letterbox import letterbox
+from icedet.inference import tiling
 from icedet.inference.model_files import find_model
 from icedet.inference.overlap import chunks, ordered_map
 from icedet.inference.runtimes.base import Batch, Runtime
@@ -106,7 +107,6 @@ class Predictor:
 
         Reading, the network and ``finish`` run on worker threads, so they overlap.
         """
-        from icedet.inference import tiling
 
         def work(chunk: list[Image], overlapped: bool) -> Iterator[Any]:
             loaded: list[Any] = []

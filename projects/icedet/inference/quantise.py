@@ -39,6 +39,21 @@ def _protect_names(graph: Any, names: Sequence[str]) -> None:
             graph.node.insert(index + 1, identity)
 
 
+def _make_activations_unsigned(graph: Any) -> None:
+    """Shift int8 activations by 128 to uint8, which changes no value that they stand for.
+
+    On AVX2, OpenVINO gives wrong results for int8 inputs that have a zero point.
+    """
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    quantisers = [node for node in graph.node if node.op_type == "QuantizeLinear"]
+    for node in quantisers:
+        zero_point = onnx.numpy_helper.to_array(tensor := constants[node.input[2]])
+        if zero_point.dtype == np.int8 and node.input[0] not in constants:
+            shifted = np.asarray(zero_point.astype(np.int16) + 128, np.uint8)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(shifted, tensor.name))
+    del graph.value_info[:]
+
+
 def quantise(graph: bytes, info: ModelInfo, images: Sequence[Path]) -> bytes:
     """Return the graph with its network in INT8, as QuantizeLinear and DequantizeLinear pairs."""
     import_onnxruntime()
@@ -62,8 +77,13 @@ def quantise(graph: bytes, info: ModelInfo, images: Sequence[Path]) -> bytes:
         model,
         nncf.Dataset(images, feeds),
         preset=nncf.QuantizationPreset.MIXED,  # SiLU's outputs lie almost all on one side of 0.
+        # Weights get 7 bits: CPUs without VNNI add products in 16 bits, which 8 would saturate.
+        advanced_parameters=nncf.AdvancedQuantizationParameters(
+            overflow_fix=nncf.OverflowFix.ENABLE
+        ),
         subset_size=len(images),
         ignored_scope=nncf.IgnoredScope(names=_tail(model.graph), validate=False),
     )
+    _make_activations_unsigned(quantised.graph)
     onnx.helper.set_model_props(quantised, {METADATA_KEY: replace(info, int8=True).to_json()})
     return quantised.SerializeToString()

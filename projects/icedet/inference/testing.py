@@ -74,6 +74,7 @@ def test(
     if rank_and_world_size()[0]:
         return None
     evaluation = evaluate(samples, predictions, predictor.class_names)
+    evaluation.protocol.update(split=split, runtime=str(predictor.runtime))
     evaluation.print()
     if out is not None:
         from icedet.reports.evaluation import write_evaluation

@@ -130,9 +130,6 @@ class Compiled:
             request = self._idle.pop()
         except IndexError:
             request = self._model.create_infer_request()
-        for index, tensor in enumerate(inputs):
-            request.set_input_tensor(index, tensor)
-        # The subclass's infer() spends longer wrapping its results than a decoder takes to run.
-        super(type(request), request).infer({}, True, False)
+        request.infer(inputs, share_inputs=True, share_outputs=True)
         yield request.output_tensors
         self._idle.append(request)
