@@ -211,7 +211,10 @@ def test_masks_that_cannot_be_used_are_named(scene, tmp_path):
     write_vector(tmp_path / "metres.geojson", [shapely.box(0, 0, 5e5, 5e5)], "EPSG:4326")
     write_vector(tmp_path / "bare.shp", [right_side_in_degrees()], "EPSG:4326")
     (tmp_path / "bare.prj").unlink()
+    quoted = {"type": "Polygon", "coordinates": [[["0", "0"], ["1", "0"], ["1", "1"], ["0", "0"]]]}
+    (tmp_path / "quoted.geojson").write_text(json.dumps({"type": "Feature", "geometry": quoted}))
     causes = {
+        "quoted.geojson": "no numbers",
         "absent.tif": "no such mask",
         "small.png": "9 x 9 px",
         "text.gpkg": "cannot be read",

@@ -23,6 +23,7 @@ from rasterio.windows import Window
 
 from icedet.core.errors import IcedetError
 from icedet.core.raster import open_raster
+from icedet.core.terminal import note
 from icedet.sea_ice.ground import Ground, apply_affine
 
 MaskRows = Callable[[int, int], np.ndarray]
@@ -133,9 +134,7 @@ def _read_polygons(path: Path, ground: Ground, size: tuple[int, int]) -> np.ndar
         for layer, kind in pyogrio.list_layers(path):
             if kind is not None:
                 meta, _, wkb, _ = pyogrio.raw.read(path, layer=layer, columns=[], force_2d=True)
-                shapes = shapely.get_parts(
-                    shapely.get_parts(shapely.from_wkb(wkb, on_invalid="fix"))
-                )
+                shapes = _readable_parts(path, wkb)
                 dimensions = shapely.get_dimensions(shapes)
                 kinds.update(dimensions.tolist())
                 if (dimensions == 2).any():
@@ -153,6 +152,22 @@ def _read_polygons(path: Path, ground: Ground, size: tuple[int, int]) -> np.ndar
             "polygons in place of a coastline."
         )
     return np.concatenate(polygons)
+
+
+def _readable_parts(path: Path, wkb: np.ndarray) -> np.ndarray:
+    """Return a layer's single geometries. GDAL gives none for a feature that it cannot read."""
+    shapes = shapely.from_wkb(wkb, on_invalid="fix")
+    missing = int((shapely.is_missing(shapes) | shapely.is_empty(shapes)).sum())
+    if 0 < missing == len(shapes) or not np.isfinite(shapely.get_coordinates(shapes)).all():
+        raise IcedetError(
+            f"{path}: its shapes are missing or have coordinates that are no numbers. "
+            "Save it again from a GIS."
+        )
+    if missing:
+        note(
+            f"{path}: {missing} of {len(shapes)} features have no readable shape and mask nothing."
+        )
+    return shapely.get_parts(shapely.get_parts(shapes))
 
 
 def _in_pixels(
