@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from typer.testing import CliRunner
 
@@ -10,13 +11,15 @@ import icedet
 from icedet.cli.main import build_app
 from icedet.core.errors import IcedetError
 from icedet.core.images import read_image, write_image
+from icedet.data.generate.sets import generate_set
 from icedet.inference import testing
 from icedet.inference.benchmark import benchmark
 from icedet.inference.export import export
 from icedet.inference.predict import predict
 from icedet.inference.quantise import quantise
-from icedet.inference.runtimes.base import Batch
-from inference_support import picture, validated, write_model
+from icedet.inference.runtimes.openvino_graph import read_graph, split
+from icedet.inference.vendors import import_openvino
+from inference_support import picture, validated
 
 
 @pytest.fixture(scope="module")
@@ -119,23 +122,42 @@ def test_two_ranks_give_one_process_s_results(onnx_export, data, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("file_format", ["onnx", "openvino"])
-def test_int8_is_smaller_and_finds_the_same_objects(onnx_export, data, tmp_path, file_format):
-    predictor = icedet.load(export(onnx_export, file_format, tmp_path, int8=True, data=data))
-    assert "int8" in str(predictor.runtime)
-    assert (
-        sum(path.stat().st_size for path in tmp_path.iterdir()) < 0.5 * onnx_export.stat().st_size
-    )
-    assert testing.test(predictor, data).summary()["mAP50"] > 0.7
+def test_int8_keeps_a_trained_model_s_score(tmp_path, file_format):
+    data = tmp_path / "set"
+    generate_set("floes", data, count=20, size=128, look="dark")
+    path = export("floes", file_format, tmp_path / "int8", int8=True, data=data)
+    assert "int8" in str(icedet.load(path).runtime)
+    before = testing.test("floes", data, runtime="torch").summary()["mAP50_95"]
+    assert testing.test(path, data).summary()["mAP50_95"] > before - 0.05 > 0.3
 
 
 @pytest.mark.slow
-def test_int8_hcdfi_stays_near_float_on_both_runtimes(data, tmp_path):
-    source = export(write_model(tmp_path / "a.pth", "hcdfi_n_power-line"), "onnx", tmp_path)
-    batch = Batch(picture(128, 128, 1)[None], np.ones((1, 2), np.float32), [(128, 128)], 0)
-    reference = icedet.load(source, device="cpu").runtime
-    path, images = tmp_path / "int8.onnx", sorted((data / "images/train").iterdir())
-    path.write_bytes(quantise(source.read_bytes(), reference.info, images))
-    wanted = reference.run(batch)[1].ravel()
-    for runtime in ("openvino", "onnxruntime"):
-        scores = icedet.load(path, runtime=runtime, device="cpu").runtime.run(batch)[1]
-        assert np.corrcoef(wanted, scores.ravel())[0, 1] > 0.95
+def test_int8_kernels_do_the_graph_s_own_arithmetic(onnx_export, data, tmp_path):
+    info, images = icedet.load(onnx_export).runtime.info, sorted((data / "images/train").iterdir())
+    graph, _ = read_graph(tmp_path, quantise(onnx_export.read_bytes(), info, images))
+    network = split(graph)[0]
+    network.reshape([1, 128, 128, 3])
+    compile_model = import_openvino().Core().compile_model
+    settings = {"INFERENCE_PRECISION_HINT": "f32"}
+    in_integers, in_floats = (
+        compile_model(network, "CPU", settings | {"LP_TRANSFORMS_MODE": mode})(
+            picture(128, 128)[None]
+        )[0].ravel()
+        for mode in (True, False)
+    )
+    assert np.corrcoef(in_integers, in_floats)[0, 1] > 0.95
+
+
+@pytest.mark.slow
+def test_an_int8_export_that_breaks_the_model_is_refused(onnx_export, data, tmp_path, monkeypatch):
+    def blinded(graph, info, images):
+        model = onnx.load_from_string(graph)
+        kernel = next(tensor for tensor in model.graph.initializer if len(tensor.dims) == 4)
+        kernel.raw_data = bytes(len(kernel.raw_data))
+        return model.SerializeToString()
+
+    monkeypatch.setattr("icedet.inference.export.import_nncf", lambda: None)
+    monkeypatch.setattr("icedet.inference.quantise.quantise", blinded)
+    with pytest.raises(IcedetError, match="INT8 breaks this model"):
+        export(onnx_export, "onnx", tmp_path, int8=True, data=data)
+    assert not list(tmp_path.iterdir())

@@ -43,7 +43,7 @@ def export(
         raise IcedetError("--int8 and --data go together: INT8 is calibrated on your images.")
     if int8:
         import_nncf()
-    source = find_model(model)
+    source = find_model(model, prefer_checkpoint=True)
     if source.resolve() == target.resolve():
         raise IcedetError(f"{out}: the export would replace its own source. Change --out.")
     onnx = _float_graph(source)

@@ -38,7 +38,7 @@ class TorchRuntime(Runtime):
         self.info, self.device, self._threads = describe(model, spec), device, threads
         self._graph = Graph(model).to(device)
         if self.info.kind != "other":
-            self._graph.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._graph.to(memory_format=torch.channels_last)
         if device != "cpu":
             self.batch_size, self.workers = GPU_BATCH_SIZE, min(MOST_WORKERS, max(2, threads or 2))
             self.precision = "float16" if half and self.info.kind != "other" else "float32"
