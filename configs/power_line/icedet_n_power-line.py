@@ -6,12 +6,12 @@ model = dict(
     backbone=dict(
         _delete_=True,
         type="icedet.TimmBackbone",
-        model_name="mobilenetv4_conv_small.e2400_r224_in1k",
+        model_name="mobilenetv3_large_100.ra_in1k",
         pretrained=True,
         frozen_stride=4,
     ),
     neck=dict(out_channels=[64, 96, 128]),
-    bbox_head=dict(bin_decay=0.5),
+    bbox_head=dict(bin_decay=0.5, loss_cls=dict(loss_weight=1.5)),
     train_cfg=dict(assigner=dict(min_side_px=16)),
 )
 
