@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from zoo_support import HEAVY, LIGHT, build, cases
 
+from icedet.core.spec import ModelSpec
 from icedet.engine.configs import load_config, nested_dicts, resolve
 from icedet.engine.stored_config import check_stored_config
 from icedet.models.cost import count_cost
+from zoo_support import HEAVY, LIGHT, build, cases
 
 # isort: split
 from mmdet.structures import DetDataSample
@@ -124,3 +125,12 @@ def test_configs_are_listed_storable_uncapped_and_share_the_papers_data(folder, 
             assert config[key] == shared[key]
         for limits in nested_dicts(config.model.test_cfg):
             assert not 0 <= limits.get("max_per_img", -1) < 1000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["yolov5-improved_n", "yolov9_t", "yolov10_n", "hyper-yolo_t"])
+def test_exports_with_the_same_outputs(name):
+    from icedet.inference.convert import convert
+
+    spec = ModelSpec(("class 0", "class 1"), img_size=64)
+    assert convert(build(name).eval(), spec, Path(name))  # Raises if the runtimes disagree.

@@ -5,7 +5,6 @@ import json
 
 import numpy as np
 import pytest
-from zoo_support import HEAVY, LIGHT, from_scratch
 
 from icedet.core.images import read_image, write_image
 from icedet.data.formats.coco import write_coco
@@ -17,6 +16,7 @@ from icedet.inference.benchmark import benchmark
 from icedet.inference.predict import predict
 from icedet.inference.predictor import Predictor
 from icedet.inference.testing import test as run_test
+from zoo_support import HEAVY, LIGHT, from_scratch
 
 pytestmark = pytest.mark.slow
 

@@ -2,12 +2,12 @@
 
 import pytest
 import torch
-from zoo_support import build, from_scratch
 
 from icedet.engine.configs import resolve
 from icedet_zoo.models.hyper_yolo import HypergraphConv
 from icedet_zoo.models.yolov5_improved import FReLU
 from icedet_zoo.registry import TASK_UTILS
+from zoo_support import build, from_scratch
 
 # isort: split
 from mmdet.structures import DetDataSample
@@ -21,7 +21,7 @@ def sample_of(boxes):
     return sample
 
 
-@pytest.mark.parametrize("img_size", [256, 640])
+@pytest.mark.parametrize("img_size", [64, 256, 640])
 @pytest.mark.parametrize(("name", "head"), [("faster-rcnn_r50", "rpn"), ("ssd_vgg16", "bbox")])
 def test_anchors_reach_the_smallest_and_largest_floes(name, head, img_size):
     config = from_scratch(name)
@@ -29,8 +29,9 @@ def test_anchors_reach_the_smallest_and_largest_floes(name, head, img_size):
     generator = TASK_UTILS.build(resolve(config).model[f"{head}_head"].anchor_generator)
     sizes = [(-(-img_size // stride),) * 2 for stride, _ in generator.strides]
     anchors = torch.cat(generator.grid_priors(sizes, device="cpu"))
-    floes = [[x, x, x + side, x + side] for x in range(16, 24) for side in (8, 20, 60, 200)]
-    best = bbox_overlaps(torch.tensor(floes) * img_size / 256, anchors).amax(1)
+    sides = [side for side in (8, 20, 40, 200) if side + 24 <= img_size]
+    floes = [[x, x, x + side, x + side] for x in range(16, 24) for side in sides]
+    best = bbox_overlaps(torch.tensor(floes) * max(1.0, img_size / 256), anchors).amax(1)
     # Faster R-CNN needs 0.3. SSD takes any best match, and its 8 px grid allows no more than this.
     assert best.min() > (0.3 if head == "rpn" else 0.15)
 

@@ -12,7 +12,7 @@ from mmyolo.models.layers import CSPLayerWithTwoConv, SPPFBottleneck
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from icedet_zoo.models.blocks import Network, StagedBackbone, bottleneck, conv, joined
+from icedet_zoo.models.blocks import Network, StagedBackbone, bottleneck, conv
 from icedet_zoo.registry import MODELS
 
 
@@ -57,7 +57,11 @@ class HypergraphConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         vertices = x.flatten(2).transpose(1, 2)
         points = vertices.detach().float()
-        incidence = (torch.cdist(points, points) < self.radius).float()
+        # Spelt out, as ONNX would expand torch.cdist to cells x cells x channels.
+        lengths = points.square().sum(2, keepdim=True)
+        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+            squares = lengths + lengths.transpose(1, 2) - 2 * points @ points.transpose(1, 2)
+        incidence = (squares < self.radius**2).float()
         mean = (incidence / incidence.sum(2, keepdim=True).clamp(min=1)).to(x.dtype)
         messages = mean @ (mean @ self.theta(vertices))
         return F.silu(self.norm(x + messages.transpose(1, 2).reshape(x.shape)))
@@ -96,9 +100,10 @@ class HyperC2Net(Network):
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         b3, b4, b5 = inputs[2:]
-        semantics = self.compute(joined(inputs, b4))
-        p3 = self.to_p3(joined([semantics, b3], b3))
-        p4 = self.to_p4(joined([semantics, b4], b4))
-        p5 = self.to_p5(joined([semantics, b5], b5))
+        finer = [F.avg_pool2d(x, side) for x, side in zip(inputs, (8, 4, 2), strict=False)]
+        semantics = self.compute(torch.cat([*finer, b4, F.interpolate(b5, scale_factor=2.0)], 1))
+        p3 = self.to_p3(torch.cat([F.interpolate(semantics, scale_factor=2.0), b3], 1))
+        p4 = self.to_p4(torch.cat([semantics, b4], 1))
+        p5 = self.to_p5(torch.cat([F.avg_pool2d(semantics, 2), b5], 1))
         n4 = self.to_n4(torch.cat([self.down_p3(p3), p4], 1))
         return p3, n4, self.to_n5(torch.cat([self.down_n4(n4), p5], 1))

@@ -10,6 +10,9 @@ from torch import Tensor, nn
 
 from icedet_zoo.registry import MODELS, TASK_UTILS
 
+# Strides do not shrink with the input, so anchors for a smaller one would leave gaps between them.
+MIN_ANCHORED_SIZE = 256
+
 
 @TASK_UTILS.register_module()
 class ScaledAnchors(AnchorGenerator):
@@ -22,7 +25,8 @@ class ScaledAnchors(AnchorGenerator):
     def __init__(
         self, img_size: int, design_size: int, scales: Sequence[float], **kwargs: Any
     ) -> None:
-        super().__init__(scales=[scale * img_size / design_size for scale in scales], **kwargs)
+        factor = max(img_size, MIN_ANCHORED_SIZE) / design_size
+        super().__init__(scales=[scale * factor for scale in scales], **kwargs)
 
 
 @TASK_UTILS.register_module()
@@ -30,7 +34,7 @@ class ScaledSSDAnchors(SSDAnchorGenerator):
     """SSD's default boxes for any input. Level k spans ``shares[k : k + 2]`` of ``img_size``."""
 
     def __init__(self, img_size: int, shares: Sequence[float], **kwargs: Any) -> None:
-        sizes = [share * img_size for share in shares]
+        sizes = [share * max(img_size, MIN_ANCHORED_SIZE) for share in shares]
         super().__init__(min_sizes=sizes[:-1], max_sizes=sizes[1:], scale_major=False, **kwargs)
 
 
