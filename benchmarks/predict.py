@@ -27,7 +27,7 @@ DISTINCT_IMAGES = 64
 # What is compared: (ours, theirs, the ratio aimed at).
 RATIOS = {
     "checkpoint, default settings": ("checkpoint", "checkpoint", 3.0),
-    "INT8, a folder at batch 1": ("int8", "int8", 2.0),
+    "INT8 on a folder, against its batch 1": ("int8", "int8", 2.0),
     "INT8, one call per image": ("int8 calls", "int8 calls", 2.0),
     "INT8 against its batch 8": ("int8", "int8 batch 8", 1.3),
     "floes against its INT8 batch 8": ("floes", "int8 batch 8", 2.0),

@@ -20,10 +20,12 @@ def test_every_runtime_finds_what_validation_finds(predictor, checkpoint, size):
 
 
 def test_mixed_shapes_keep_their_order_in_batches_and_on_threads(predictor, monkeypatch):
-    images = [picture(128, height, seed) for seed, height in enumerate([128, 128, 60] * 3)]
+    images = [
+        picture(128, height, seed) for seed, height in enumerate([128] * 6 + [60, 128, 60, 60])
+    ]
     alone = [predictor(rgb) for rgb in images]
-    if predictor.runtime.name != "openvino":
-        monkeypatch.setattr(predictor.runtime, "batch_size", 4)
+    monkeypatch.setattr(predictor.runtime, "batch_size", 4)
+    monkeypatch.setattr(predictor.runtime, "batches_after", min(predictor.runtime.batches_after, 1))
     for found, wanted in zip(predictor(images), alone, strict=True):
         assert_same(found, wanted)
 

@@ -1,7 +1,6 @@
 """Working on a stream from several threads, in order and in bounded memory."""
 
 import collections
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from typing import TypeVar
@@ -10,9 +9,17 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    stream = iter(items)
-    while chunk := list(itertools.islice(stream, size)):
+def chunks(
+    items: Iterable[Item], size: int, singles: int, is_bulky: Callable[[Item], bool]
+) -> Iterator[list[Item]]:
+    """Group items by ``size``. The first ``singles`` come alone, and a bulky one ends its group."""
+    chunk: list[Item] = []
+    for count, item in enumerate(items):
+        chunk.append(item)
+        if len(chunk) == size or count < singles or is_bulky(item):
+            yield chunk
+            chunk = []
+    if chunk:
         yield chunk
 
 

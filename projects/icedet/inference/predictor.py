@@ -22,6 +22,7 @@ from icedet.inference.runtimes.base import Batch, Runtime
 from icedet.inference.runtimes.choice import open_runtime
 
 UNVALIDATED_SCORE_THR = 0.25
+BULKY_BYTES = 1 << 23  # Larger arrays are not held back to fill a batch.
 
 Image = str | os.PathLike[str] | np.ndarray
 Result = TypeVar("Result")
@@ -149,7 +150,7 @@ class Predictor:
     ) -> Iterator[Result]:
         """Run ``work`` on batch-sized chunks: here if they are too few to fill the workers."""
         workers = self.runtime.workers
-        rest = chunks(items, self.runtime.batch_size)
+        rest = chunks(items, self.runtime.batch_size, self.runtime.batches_after, _is_bulky)
         first = list(itertools.islice(rest, workers))
         few = len(first) < workers or workers == 1
         every = itertools.chain(iter(first), rest)
@@ -168,8 +169,13 @@ class Predictor:
             (*letterbox(rgb, side, self.spec.pad_multiple), rgb.shape[1::-1]) for rgb in images
         ]
         for _, group in itertools.groupby(boxed, key=lambda item: item[0].shape):
-            inputs, scales, sizes = zip(*group, strict=True)
-            yield Batch(np.stack(inputs), np.array(scales, np.float32), list(sizes), self.score_thr)
+            parts = [list(group)]
+            if self.runtime.batches_after and len(parts[0]) < self.runtime.batch_size:
+                parts = [[item] for item in parts[0]]
+            for part in parts:
+                inputs, scales, sizes = zip(*part, strict=True)
+                factors = np.array(scales, np.float32)
+                yield Batch(np.stack(inputs), factors, list(sizes), self.score_thr)
 
     def _detect(
         self, images: list[np.ndarray], resize: bool, overlapped: bool
@@ -203,6 +209,10 @@ def _unpadded(maps: np.ndarray, batch: Batch) -> Iterator[np.ndarray]:
     for index, one in enumerate(maps):
         width, height = batch.fitted_size(index)
         yield one[:, :height, :width]
+
+
+def _is_bulky(image: object) -> bool:
+    return isinstance(image, np.ndarray) and image.nbytes > BULKY_BYTES
 
 
 def _is_path(image: object) -> bool:

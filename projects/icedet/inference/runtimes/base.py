@@ -45,7 +45,9 @@ class Runtime(ABC):
         name: As ``--runtime`` spells it.
         device: ``cpu`` or ``cuda:N``.
         precision: Of the network. Decoding is always in float32.
-        batch_size: Images worth stacking. A CPU gains nothing from more than one.
+        batch_size: Images worth stacking.
+        batches_after: How long a stream must be before stacking pays. If not 0, a batch of
+            each size has to be compiled, so only full ones are stacked.
         workers: Threads worth calling ``run`` from.
     """
 
@@ -54,6 +56,7 @@ class Runtime(ABC):
     device: str = "cpu"
     precision: str = "float32"
     batch_size: int = 1
+    batches_after: int = 0
     workers: int = 2
 
     @abstractmethod

@@ -22,6 +22,7 @@ from icedet.inference.vendors import import_openvino
 MOST_FIXED_SHAPES = 6
 MOST_COMPILED = 24
 USES_BEFORE_FIXING = 64
+LARGEST_BATCHED_PX = 320  # Above it, one image is enough to fill the deep layers.
 
 Shape = tuple[int, ...]
 
@@ -60,6 +61,8 @@ class OpenVINORuntime(Runtime):
             streams = self.workers
             self._decoder = beside.submit(Compiled, lambda: decoder, streams, streams, "float32")
             beside.shutdown(wait=False)
+            if self.info.spec.img_size <= LARGEST_BATCHED_PX:
+                self.batch_size, self.batches_after = 4, 128
         self._tensor = import_openvino().Tensor
         self._compiled: dict[tuple[int, Shape | None], Compiled] = {}
         self._uses: collections.Counter[tuple[int, Shape]] = collections.Counter()
@@ -72,7 +75,7 @@ class OpenVINORuntime(Runtime):
         if len(self._compiled) >= MOST_FIXED_SHAPES:
             return False
         self._uses[streams, shape] += 1
-        return self._uses[streams, shape] >= USES_BEFORE_FIXING
+        return shape[0] > 1 or self._uses[streams, shape] >= USES_BEFORE_FIXING
 
     def _network_for(self, streams: int, shape: Shape) -> Compiled:
         if (compiled := self._compiled.get((streams, shape))) is not None:
