@@ -137,7 +137,7 @@ def test_fewer_images_than_a_batch_and_none_with_objects_but_one(tmp_path):
     folder = train("improved-yolov8_n_sea-ice", options)
     model, spec = load_model(folder / "best.pth")
     assert (spec.classes, spec.size_limits_px, model.size_rule) == (classes, None, None)
-    assert 0.3 <= read_json(folder / "run.json")["train_seconds"]
+    assert read_json(folder / "run.json")["train_seconds"] >= 0.3
 
     from icedet.engine.configs import load_config
 

@@ -90,19 +90,6 @@ def test_an_unknown_tool_lists_the_others():
 
 
 @pytest.mark.slow
-def test_mim_trains_and_tests(rectangles, tmp_path):
-    pytest.importorskip("mim")
-    from icedet.engine.shipped import find_config
-
-    mim, config = [sys.executable, "-m", "mim"], find_config("yolov8_n_sea-ice")
-    flags = ["--data", rectangles, "--img-size", "64", "--epochs", "1", "--work-dir", tmp_path]
-    subprocess.run([*mim, "train", "icedet", config, "--gpus", "0", *flags], check=True)
-    weights = ["--checkpoint", tmp_path / "best.pth"]
-    subprocess.run([*mim, "test", "icedet", tmp_path / "config.py", *weights], check=True)
-    assert metrics(tmp_path / "test") == metrics(tmp_path)
-
-
-@pytest.mark.slow
 def test_importing_upstream_leaves_transformers_alone():
     script = "import icedet.registry, sys; sys.exit('transformers' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

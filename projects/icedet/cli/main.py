@@ -1,14 +1,16 @@
 """The ``icedet`` command."""
 
-import importlib
-import pkgutil
 import sys
 from collections.abc import Callable
 
 import typer
 
-from icedet.cli import commands
+from icedet.cli.commands import compare, data, demo, export, floes, inspect, predict, train
+from icedet.cli.commands import run as upstream
 from icedet.core.errors import IcedetError
+
+COMMANDS = (demo, floes, inspect, predict, train, export, compare, data, upstream)
+OPENCV_LIBRARIES = ("libGL.so", "libglib", "libgthread", "libxcb")
 
 
 def run(program: Callable[[], object]) -> None:
@@ -16,8 +18,14 @@ def run(program: Callable[[], object]) -> None:
     try:
         program()
     except (IcedetError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(1)
+        sys.exit(f"error: {error}")
+    except ImportError as error:
+        if not any(library in str(error) for library in OPENCV_LIBRARIES):
+            raise
+        sys.exit(
+            f"error: OpenCV cannot load on this machine ({error}). Install the libraries that it "
+            "links to; on Debian or Ubuntu: apt-get install libgl1 libglib2.0-0"
+        )
 
 
 def build_app() -> typer.Typer:
@@ -27,8 +35,8 @@ def build_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    for module in COMMANDS:
+        module.register(app)
     return app
 
 

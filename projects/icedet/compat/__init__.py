@@ -2,7 +2,7 @@
 
 import functools
 
-from icedet.compat import checkpoints, config_paths, baselines, imports, operators
+from icedet.compat import imports, operators
 
 
 @functools.cache
@@ -10,6 +10,9 @@ def apply() -> None:
     """Apply every patch, once."""
     operators.supply_extension()
     imports.import_upstream()
+    # These import MMEngine's runner, which must happen inside import_upstream first.
+    from icedet.compat import baselines, checkpoints, config_paths
+
     baselines.apply()
     checkpoints.load_safely_and_strictly()
     config_paths.resolve_package_configs()

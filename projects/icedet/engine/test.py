@@ -18,8 +18,9 @@ from icedet.reports.evaluation import write_evaluation
 MAX_MERGED_BOXES = 100_000
 
 
-def report(scored: Scored, folder: Path) -> None:
+def report(scored: Scored, split: str, folder: Path) -> None:
     """Write ``metrics.json`` and the plots, and print the results table."""
+    scored.evaluation.protocol.update(split=split)
     write_evaluation(*scored, folder)
     scored.evaluation.print()
 
@@ -30,7 +31,7 @@ def _with_flips(config: Config) -> Config:
     views = dict(type="TestTimeAug", transforms=[flips, *([step] for step in rest)])
     config.test_dataloader.dataset.pipeline = [load, views]
     merging = dict(nms=dict(type="nms", iou_threshold=0.5), max_per_img=MAX_MERGED_BOXES)
-    config.model = dict(type="mmdet.DetTTAModel", tta_cfg=merging, module=config.model)
+    config.model = dict(type="DetTTAModel", tta_cfg=merging, module=config.model)
     return config
 
 
@@ -70,6 +71,8 @@ def test_config(
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=dump))
     metrics = runner.test()
     if is_main_process():
-        report(runner.test_evaluator.metrics[0].latest, folder)
+        report(
+            runner.test_evaluator.metrics[0].latest, runner.test_dataloader.dataset.split, folder
+        )
         note(f"Results: {folder}")
     return metrics

@@ -133,6 +133,6 @@ def _run(config: Config, folder: Path, record: dict[str, Any]) -> None:
         runner.val_loop.run()
     if is_main_process():
         write_learning_curves(loop.history, folder)
-        report(metric.latest, folder)
+        report(metric.latest, runner.val_dataloader.dataset.split, folder)
         run_folder.write_record(folder, {**record, "train_seconds": loop.seconds, "finished": True})
         note(f"Best weights: {folder / 'best.pth'}")
