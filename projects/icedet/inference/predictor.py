@@ -82,7 +82,8 @@ class Predictor:
         self.default_score_thr = math.floor(best * 1000) / 1000 if best else UNVALIDATED_SCORE_THR
         self.score_thr = self.default_score_thr if score_thr is None else score_thr
         self.outlines, self.tile = outlines, tile
-        self._pool = ThreadPoolExecutor(self.runtime.workers, "icedet")
+        # A spare thread has the next image ready while the others wait for the interpreter.
+        self._pool = ThreadPoolExecutor(self.runtime.workers + 1, "icedet")
 
     @overload
     def __call__(self, images: Image) -> Detections: ...
