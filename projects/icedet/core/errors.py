@@ -14,5 +14,5 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise IcedetError(
-            f'This needs the package {error.name}. In icedet\'s folder, run: pip install ".[{extra}]"'
+            f'{error.name} is not installed. In icedet\'s folder, run: pip install ".[{extra}]"'
         ) from error

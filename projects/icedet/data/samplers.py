@@ -64,7 +64,8 @@ class ShapeBatchSampler(Sampler[list[int]]):
     def __init__(self, sampler: Any, batch_size: int, pad_multiple: int) -> None:
         by_shape = defaultdict(list)
         for index in range(len(sampler.dataset)):
-            by_shape[padded_size(*sampler.dataset.image_size(index), pad_multiple)].append(index)
+            width, height = sampler.dataset.image_size(index)
+            by_shape[padded_size(width, height, pad_multiple)].append(index)
         batches = []
         for (width, height), indices in by_shape.items():
             step = max(1, min(batch_size, MAX_BATCH_PIXELS // (width * height)))

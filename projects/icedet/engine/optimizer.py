@@ -91,7 +91,7 @@ class OptimizerConstructor(optim.DefaultOptimWrapperConstructor):
     with ``lr_mult`` and ``decay_mult`` is read.
     """
 
-    def __call__(self, model: nn.Module) -> optim.OptimWrapper:
+    def __call__(self, model: Any) -> optim.OptimWrapper:
         if unread := {*self.paramwise_cfg} - {"custom_keys"}:
             raise IcedetError(f"paramwise_cfg supports only custom_keys, not {min(unread)}.")
         model = model.module if is_model_wrapper(model) else model

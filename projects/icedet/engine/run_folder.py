@@ -18,10 +18,10 @@ from icedet.core.files import write_json
 FORMAT_VERSION = 1
 PACKAGES = ("icedet", "torch", "torchvision", "mmengine", "mmdet", "mmyolo", "numpy")
 # Keys that say where and how fast a run goes, not what it learns.
-MACHINE_KEYS = frozenset(
-    "data_root load_from work_dir resume launcher workers num_workers persistent_workers "
-    "cache_gb quiet_log visualizer default_hooks env_cfg".split()
-)
+MACHINE_KEYS = {
+    *("data_root", "load_from", "work_dir", "resume", "launcher", "env_cfg", "cache_gb"),
+    *("workers", "num_workers", "persistent_workers", "quiet_log", "visualizer", "default_hooks"),
+}
 
 
 def default_folder(stem: str, resume: bool) -> Path:

@@ -26,6 +26,7 @@ class Runner(upstream.Runner):
     """Runs icedet's configs, also from upstream's tools, which find it by ``runner_type``."""
 
     optim_wrapper: Any
+    _has_loaded: bool
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> "Runner":

@@ -82,7 +82,7 @@ def _tables(comparison: Comparison) -> list[Table]:
     main = {
         "Seeds": [Cell(str(row["seeds"])) for row in rows],
         "Pretrained": [
-            Cell({True: "yes", False: "no"}.get(r.get("pretrained"), "-")) for r in rows
+            Cell({True: "yes", False: "no", None: "-"}[r.get("pretrained")]) for r in rows
         ],
         **{heading: _score_column(rows, key) for key, heading in SCORES.items()},
         **{heading: _cost_column(rows, key) for key, (heading, _, _) in _COSTS.items()},

@@ -40,7 +40,7 @@ def write_evaluation(
 
 def examples(samples: Sequence[Sample], count: int) -> list[int]:
     """Pick images from sparse to crowded, by their labels alone and so alike for all models."""
-    order = np.argsort([len(sample.boxes) for sample in samples], kind="stable")
+    order = np.argsort([len(sample.boxes) for sample in samples], kind="stable").tolist()
     order = [index for index in order if len(samples[index].boxes)] or order
     places = (np.arange(count) + 0.5) * len(order) / count
     return [int(order[place]) for place in np.unique(places.astype(int))]
