@@ -12,6 +12,7 @@ from zoo_support import build, from_scratch
 # isort: split
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import bbox_overlaps
+from mmengine import MessageHub
 from mmengine.structures import InstanceData
 
 
@@ -80,3 +81,11 @@ def test_rtdetr_adds_queries_for_a_crowd():
         counts.append(len(found))
     assert counts == [10, 8 * 8 + 4 * 4 + 2 * 2]
     assert found.bboxes[:, 2].max() <= 64 < found.bboxes[:, 3].max() <= 128
+
+
+def test_yolov6_has_a_loss_without_a_runner_and_on_levels_of_four_cells(monkeypatch):
+    hub = MessageHub("no runner")
+    monkeypatch.setattr(MessageHub, "get_current_instance", lambda: hub)
+    samples = [sample_of(torch.tensor([[8.0, 8, 40, 40]]))] * 2
+    losses = build("yolov6_n").loss(torch.rand(2, 3, 64, 64), samples)
+    assert all(loss.isfinite() for loss in losses.values())
