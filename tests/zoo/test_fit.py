@@ -36,6 +36,7 @@ CHEAPER = {
     "asf-yolo_n": HURRIED_ANCHORS,
     "rtdetr_r18": {"model.num_queries": 20, "model.num_denoising": 12},
     "rtdetr_l": {"model.num_queries": 20, "model.num_denoising": 12},
+    "tood_r50": {"model.train_cfg.initial_steps": 75},
     "faster-rcnn_r50": {
         "model.train_cfg.rcnn.sampler.num": 32,
         "model.test_cfg.rpn.max_per_img": 50,

@@ -89,3 +89,17 @@ def test_yolov6_has_a_loss_without_a_runner_and_on_levels_of_four_cells(monkeypa
     samples = [sample_of(torch.tensor([[8.0, 8, 40, 40]]))] * 2
     losses = build("yolov6_n").loss(torch.rand(2, 3, 64, 64), samples)
     assert all(loss.isfinite() for loss in losses.values())
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_tood_keeps_its_first_assigner_for_enough_steps(monkeypatch):
+    hub = MessageHub("short epochs")
+    monkeypatch.setattr(MessageHub, "get_current_instance", lambda: hub)
+    head, sample = build("tood_r50").bbox_head, sample_of(torch.tensor([[8.0, 8, 40, 40]]))
+    sample.set_metainfo(dict(img_shape=(64, 64), pad_shape=(64, 64)))
+    feats = [torch.rand(1, 256, side, side) for side in (8, 4, 2, 1, 1)]
+    for step, aligned in ((499, False), (500, True)):
+        hub.update_info_dict(dict(epoch=30, iter=step))
+        assert sum(head.loss(feats, [sample])["loss_cls"]).isfinite()
+        assert (head.epoch >= head.initial_epoch) == aligned

@@ -10,7 +10,7 @@ model = dict(
     ),
     neck=dict(type="mmdet.FPN", out_channels=256, add_extra_convs="on_output", num_outs=5),
     bbox_head=dict(
-        type="mmdet.TOODHead",
+        type="icedet_zoo.WarmedTOODHead",
         num_classes=80,
         in_channels=256,
         stacked_convs=6,
@@ -27,6 +27,7 @@ model = dict(
     ),
     train_cfg=dict(
         initial_epoch=4,
+        initial_steps=500,
         initial_assigner=dict(type="mmdet.ATSSAssigner", topk=9),
         assigner=dict(type="mmdet.TaskAlignedAssigner", topk=13),
         alpha=1,

@@ -1,10 +1,12 @@
-"""Upstream parts that fix the input size or the number of classes, made to follow the flags."""
+"""Upstream parts that assume an input size, a class count or a data set's length, set free of it."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from mmdet.models.dense_heads import TOODHead
 from mmdet.models.necks import SSDNeck
 from mmdet.models.task_modules import AnchorGenerator, SSDAnchorGenerator
+from mmengine import MessageHub
 from mmyolo.models.dense_heads import YOLOv5Head, YOLOv7Head
 from torch import Tensor, nn
 
@@ -79,3 +81,18 @@ class ScaledYOLOv5Head(YOLOv5Head):
 @MODELS.register_module()
 class ScaledYOLOv7Head(ScaledYOLOv5Head, YOLOv7Head):
     """YOLOv7's head, with loss weights that follow the same rule."""
+
+
+@MODELS.register_module()
+class WarmedTOODHead(TOODHead):
+    """Keeps the ATSS assigner for at least ``train_cfg.initial_steps``.
+
+    On a small data set the published four epochs are a few dozen steps. Task-aligned targets are
+    the predictions' own overlaps, so after so short a start they can sink to zero and stay there.
+    """
+
+    def loss_by_feat(self, *args: Any, **kwargs: Any) -> dict:
+        step = MessageHub.get_current_instance().get_info("iter", 0)
+        warmed = step >= self.train_cfg["initial_steps"]
+        self.initial_epoch = self.train_cfg["initial_epoch"] if warmed else float("inf")
+        return super().loss_by_feat(*args, **kwargs)
