@@ -1,4 +1,4 @@
-"""Upstream parts that assume an input size, a class count or a data set's length, set free of it."""
+"""Upstream parts made to follow the input size, the classes and the size of the data set."""
 
 from collections.abc import Sequence
 from typing import Any
