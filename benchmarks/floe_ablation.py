@@ -1,6 +1,5 @@
 """The floe model's ablation: equal short runs, scored on a held-out quarter of the train chips."""
 
-import json
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +20,7 @@ from icedet.engine.shipped import shipped_configs
 from icedet.engine.train import train
 from icedet.evaluation.metric import evaluate
 from icedet.inference.predictor import Predictor
+from icedet.inference.testing import predict_split
 
 MODEL = "icedet_n_sea-ice"
 
@@ -63,17 +63,22 @@ def main() -> None:
         folder = arguments.work_dir or Path(scratch)
         if not (folder / "data").exists():
             hold_out(arguments.data, folder / "data")
-        rows = {}
+        held_out, rows = load_labels(folder / "data").splits["val"], {}
+        # Only the last epoch is validated, so no run picks its luckiest one.
+        once = {"train_cfg.val_interval": arguments.epochs}
         for stem in (MODEL, *variants):
-            # Only the last epoch is validated, so no run picks its luckiest one.
-            once = {"train_cfg.val_interval": arguments.epochs}
-            options = TrainOptions(folder / "data", folder / stem, arguments.epochs, resume=True)
-            options.cfg_options = once
-            rows[stem] = json.loads((train(stem, options) / "metrics.json").read_bytes())
-        held_out = load_labels(folder / "data").splits["val"]
+            options = TrainOptions(
+                folder / "data", folder / stem, arguments.epochs, resume=True, cfg_options=once
+            )
+            predictor = Predictor(train(stem, options) / "best.pth", runtime="torch")
+            found = predict_split(predictor, held_out)
+            rows[stem] = evaluate(held_out, found, predictor.class_names).summary()
         rows |= decoder_rows(folder / MODEL / "best.pth", held_out)
-    keys = ("mAP50", "mAP50_95", "f1")
-    figures = {name: {key: round(row[key], 3) for key in keys} for name, row in rows.items()}
+    keys = ("mAP50", "mAP50_95", "small_AP50", "small_AP50_95")
+    figures = {}
+    for name, row in rows.items():
+        values = [part[key] for part in (row, row["per_class"]["small"]) for key in keys[:2]]
+        figures[name] = {key: round(value, 3) for key, value in zip(keys, values, strict=True)}
     print_table(["", *keys], [[name, *row.values()] for name, row in figures.items()])
     harness.save(arguments, figures)
 

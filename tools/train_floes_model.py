@@ -10,6 +10,7 @@ import argparse
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from icedet.engine.train import train
 from icedet.inference.export import export
 
 SEED = 7
-SCORE_THR = 0.4
+SCORE_THR = 0.35  # F1 on the train chips is flat from 0.2 to 0.4, and higher keeps cloud out.
 SIDE_PX = 256
 MONITORING_SCENES = 24
 LOOK_WEIGHTS = dict(
@@ -48,6 +49,17 @@ CHANGES = {
     "optim_wrapper.optimizer.lr": 0.012,
     "train_cfg.val_interval": 4,
 }
+# A short second stage leans towards the real chips, in their own tones.
+FINISHING = CHANGES | {
+    "augment.extra": [
+        dict(type="icedet.ToneJitter", prob=0.08),
+        dict(type="icedet.NodataBorder", prob=0.04),
+    ],
+    "model.head.knee": 1.2,
+    "optim_wrapper.optimizer.lr": 0.005,
+    "schedule.warmup_epochs": 0.05,
+}
+CHIP_REPEATS, FINISHING_EXTRA_REPEATS = 6, 12
 
 
 def draw_scene(rng: np.random.Generator, folder: Path, split: str, index: int) -> Sample:
@@ -58,9 +70,8 @@ def draw_scene(rng: np.random.Generator, folder: Path, split: str, index: int) -
     return floe_sample(rng, folder, split, f"{look}_{index:05d}", side, look=look, **settings)
 
 
-def write_training_set(chips: Path, out: Path, scenes: int, chip_repeats: int) -> None:
-    real = with_classes(load_labels(chips), SIZE_CLASSES).splits["train"]
-    splits = {"train": real * chip_repeats, "val": real[::10]}
+def write_scenes_and_chips(chips: list[Sample], out: Path, scenes: int) -> None:
+    splits = {"train": chips * CHIP_REPEATS, "val": chips[::10]}
     rng = np.random.default_rng(SEED)
     with new_folder(out) as folder, progress_bar() as progress:
         for split, count in (("train", scenes), ("val", MONITORING_SCENES)):
@@ -70,24 +81,44 @@ def write_training_set(chips: Path, out: Path, scenes: int, chip_repeats: int) -
         shutil.rmtree(folder / "drawn")
 
 
+def write_with_more_chips(chips: list[Sample], mixed: Path, out: Path) -> None:
+    labels = load_labels(mixed)
+    labels.splits["train"] += chips * FINISHING_EXTRA_REPEATS
+    with new_folder(out) as folder:
+        write_coco(labels, folder)
+
+
+def run_stage(
+    data: Path, work_dir: Path, epochs: int, changes: dict[str, Any], weights: Path | None = None
+) -> Path:
+    options = TrainOptions(data, work_dir, epochs, seed=SEED, weights=weights, cfg_options=changes)
+    return train("icedet_n_sea-ice", replace(options, resume=True)) / "last.pth"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the labelled chips")
     parser.add_argument("--work-dir", type=Path, required=True, help="a stopped run continues")
     parser.add_argument("--scenes", type=int, default=1200, help="how many to generate")
-    parser.add_argument("--chip-repeats", type=int, default=6, help="per epoch")
     parser.add_argument("--epochs", type=int, default=16)
+    parser.add_argument("--finishing-epochs", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path(icedet.__file__).parent / "weights")
     arguments = parser.parse_args()
 
-    data, run = arguments.work_dir / "data", arguments.work_dir / "run"
-    if not data.exists():
-        write_training_set(arguments.data, data, arguments.scenes, arguments.chip_repeats)
-    options = TrainOptions(data, run, arguments.epochs, seed=SEED, resume=True, cfg_options=CHANGES)
-    last = read_checkpoint(train("icedet_n_sea-ice", options) / "last.pth")
-    spec = replace(stored_spec(last), best_score_thr=SCORE_THR)
-    write_checkpoint(arguments.out / "floes.pth", last["state_dict"], last["meta"]["model"], spec)
-    export(arguments.out / "floes.pth", "onnx", arguments.out / "floes.onnx")
+    folder, out = arguments.work_dir, arguments.out
+    mixed, finishing = folder / "data", folder / "finishing-data"
+    chips = with_classes(load_labels(arguments.data), SIZE_CLASSES).splits["train"]
+    if not mixed.exists():
+        write_scenes_and_chips(chips, mixed, arguments.scenes)
+    if not finishing.exists():
+        write_with_more_chips(chips, mixed, finishing)
+    first = run_stage(mixed, folder / "run", arguments.epochs, CHANGES)
+    last = run_stage(finishing, folder / "finishing", arguments.finishing_epochs, FINISHING, first)
+
+    checkpoint = read_checkpoint(last)
+    spec = replace(stored_spec(checkpoint), best_score_thr=SCORE_THR)
+    write_checkpoint(out / "floes.pth", checkpoint["state_dict"], checkpoint["meta"]["model"], spec)
+    export(out / "floes.pth", "onnx", out / "floes.onnx", int8=True, data=mixed)
 
 
 if __name__ == "__main__":

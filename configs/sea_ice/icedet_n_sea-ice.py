@@ -14,7 +14,7 @@ model = dict(
     test_cfg=dict(score_thr=0.001),
 )
 
-epochs = 80
+epochs = 60
 batch_size = 2
 # An outline turns on a few grey levels, which half precision would blur.
 precision = "float32"

@@ -17,7 +17,7 @@ from icedet.core.sizes import SMALLEST_FLOE_PX, longest_sides, size_labels
 from icedet.core.spec import ModelSpec
 
 HALO_PX = 64
-"""Context around a window that makes its maps agree with those of the whole scene."""
+"""Context around a window for its maps to match the whole scene's on all but 0.1% of pixels."""
 
 GROWTH_PX = 8
 REACH_PX = 2 * GROWTH_PX
@@ -37,7 +37,8 @@ class _Reading(NamedTuple):
     neck_ratio: float | None
 
 
-_BEST = _Reading(127, 150, 2.2)
+# Ice is read a little below one half, because a box hangs on a floe's least certain pixels.
+_BEST = _Reading(100, 150, 2.2)
 # These join more readily, split more readily, and take in faint ice.
 _RUNNERS_UP = (_Reading(127, 60, None), _Reading(127, 215, 1.4), _Reading(40, 40, None))
 
@@ -74,7 +75,7 @@ def cut_necks(core: np.ndarray, ratio: float) -> np.ndarray:
         if len(wide) > 1:
             numbers = np.zeros(count, np.uint16)
             numbers[wide] = np.arange(len(wide)) % 65535 + 1
-            bodies = numbers.take(parts)
+            bodies = numbers.take(np.asarray(parts, np.intp))
             reach = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3 * radius + 3,) * 2)
             cuts |= meeting_zone(bodies, reach) & (bodies == 0)
     if not cuts.any():
@@ -139,7 +140,7 @@ def measure_regions(
     np.minimum.at(sides[1], owners, rows)
     np.maximum.at(sides[2], owners, columns + lengths)
     np.maximum.at(sides[3], owners, rows + 1)
-    sums = np.zeros(len(areas))
+    sums: np.ndarray = np.zeros(len(areas))
     if values is not None:
         sums = np.bincount(owners, np.add.reduceat(values.reshape(-1), starts, dtype=np.float32))
     return sides.T[1:], areas[1:].astype(np.int64), sums[1:] / np.maximum(areas[1:], 1)
@@ -173,7 +174,7 @@ def _trace_side_by_side(
     contours = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     contours = sorted(contours, key=lambda contour: contour.item(0))
     # Each half-size pixel stands for the corner that it touches. Inner corners come twice.
-    corners = (np.concatenate(contours)[:, 0] + 1) >> 1
+    corners = (np.concatenate(contours, dtype=np.int32)[:, 0] + 1) >> 1
     packed = corners.view(np.int64)[:, 0]
     kept = np.flatnonzero(np.append(True, packed[1:] != packed[:-1]))
     bounds = kept.searchsorted(np.cumsum([0, *map(len, contours)]))

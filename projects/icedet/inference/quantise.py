@@ -30,6 +30,16 @@ def _tail(graph: Any) -> list[str]:
     return tail
 
 
+def _stem(graph: Any) -> list[str]:
+    """Name the nodes up to and including the first convolution.
+
+    A floe model's first filters find faint edges on bright ice. Rounded, they no longer sum to
+    zero, and answer to the brightness itself.
+    """
+    first = next(index for index, node in enumerate(graph.node) if node.op_type == "Conv")
+    return [node.name for node in graph.node[: first + 1] if node.op_type != "Constant"]
+
+
 def _protect_names(graph: Any, names: Sequence[str]) -> None:
     """NNCF deletes idle casts along with their outputs' names, so move those to an Identity."""
     for index, node in reversed(list(enumerate(graph.node))):
@@ -73,6 +83,7 @@ def quantise(graph: bytes, info: ModelInfo, images: Sequence[Path]) -> bytes:
 
     model = onnx.load_from_string(graph)
     _protect_names(model.graph, (*OUTPUTS[info.kind], *HEAD_TENSORS))
+    in_float = _tail(model.graph) + (_stem(model.graph) if info.kind == "maps" else [])
     quantised = nncf.quantize(
         model,
         nncf.Dataset(images, feeds),
@@ -82,7 +93,7 @@ def quantise(graph: bytes, info: ModelInfo, images: Sequence[Path]) -> bytes:
             overflow_fix=nncf.OverflowFix.ENABLE
         ),
         subset_size=len(images),
-        ignored_scope=nncf.IgnoredScope(names=_tail(model.graph), validate=False),
+        ignored_scope=nncf.IgnoredScope(names=in_float, validate=False),
     )
     _make_activations_unsigned(quantised.graph)
     onnx.helper.set_model_props(quantised, {METADATA_KEY: replace(info, int8=True).to_json()})

@@ -66,15 +66,16 @@ def _noise(
     rng: np.random.Generator, shape: tuple[int, ...], largest_px: float, smallest_px: float = 0
 ) -> np.ndarray:
     """Return float32 noise of about unit variance, in octaves that weaken as they get finer."""
-    field, cell_px, weight, variance = np.zeros((1, 1), np.float32), largest_px, 1.0, 0.0
+    field: np.ndarray = np.zeros((1, 1), np.float32)
+    cell_px, weight, variance = largest_px, 1.0, 0.0
     while True:
         grid = (int(shape[0] / cell_px) + 2, int(shape[1] / cell_px) + 2)
         field = cv2.resize(field, grid[::-1], interpolation=cv2.INTER_CUBIC)
-        field += weight * rng.standard_normal(grid, np.float32)
+        field = field + weight * rng.standard_normal(grid, np.float32)
         variance += weight**2
         cell_px, weight = cell_px / 2, weight * 0.6
         if not smallest_px or cell_px < smallest_px:
-            field /= np.sqrt(0.7 * variance)
+            field = field / np.float32(np.sqrt(0.7 * variance))
             return cv2.resize(field, (shape[1], shape[0]), interpolation=cv2.INTER_CUBIC)
 
 
@@ -126,7 +127,9 @@ def _add_cloud(rng: np.random.Generator, picture: np.ndarray, amount: float) -> 
     relief = swell * _noise(rng, shape, 110, 12) + billow * (0.5 * tops + 0.6 * lit)
     relief += ripple * streaks
     tone = rng.uniform(145, 240) + rng.uniform(-3, 3, 3) + rng.uniform(0, 5) * np.array([0, -1, 1])
-    shade = _noise(rng, shape, 90)[..., None] * np.float32((-1, 0, 1)) * rng.uniform(0, 3.5)
+    shade = (
+        _noise(rng, shape, 90)[..., None] * np.array((-1, 0, 1), np.float32) * rng.uniform(0, 3.5)
+    )
     picture += opacity[..., None] * (relief[..., None] + tone.astype(np.float32) + shade - picture)
     return opacity
 
@@ -193,11 +196,13 @@ def draw_floes(
     )
     picture = water + share[..., None] * (ice - water)
     tints = rng.standard_normal(pieces.max() + 1, np.float32) * rng.uniform(0, 3)
-    picture += (tints[pieces] * (pieces > 0))[..., None] * np.float32((-1, 0, 0.3))
+    picture += (tints[pieces] * (pieces > 0))[..., None] * np.array((-1, 0, 0.3), np.float32)
     picture += rng.uniform(0, 2.5) * _noise(rng, shape, 120, 8)[..., None]
     if ponds := rng.uniform(*style.ponds):
         wet = _noise(rng, shape, rng.uniform(2, 5)) + 0.6 * _noise(rng, shape, 30) - 1.6 + 4 * ponds
-        picture -= (wet.clip(0, 1) * share)[..., None] * np.float32((75, 42, 28)) * rng.random()
+        picture -= (
+            (wet.clip(0, 1) * share)[..., None] * np.array((75, 42, 28), np.float32) * rng.random()
+        )
     opacity = None
     if (cloud := rng.uniform(*style.cloud)) > 0:
         opacity = _add_cloud(rng, picture, cloud)

@@ -85,7 +85,7 @@ def pack_floes(
             break
         shape = index % len(shapes)
         for tries in (12, 200):
-            rows, columns = np.divmod(free[rng.integers(len(free), size=tries)], pieces.shape[1])
+            rows, columns = np.divmod(free[rng.integers(len(free), size=tries)], density.shape[1])
             centres = np.column_stack([columns, rows]) + rng.random(2)
             centre, overlap = _best_place(pieces, centres, probes[shape] * diameter, tolerance)
             if overlap <= tolerance:

@@ -69,7 +69,10 @@ class FloeMapHead(BaseModule):
         pairs = list(zip(shape.detach().cpu().numpy() > 0, instance_maps, strict=True))
         settings = (self.seams, self.seam_weight, self.far_weight)
         shapes = (shape_targets(instances, ice, *settings) for (ice, _), instances in pairs)
-        grades = (quality_targets(instances, *found, QUALITY_STRIDE) for found, instances in pairs)
+        grades = (
+            quality_targets(instances, ice, core, QUALITY_STRIDE)
+            for (ice, core), instances in pairs
+        )
         shape_losses = self.loss_weights[0] * _cross_entropy(shape, shapes)
         quality_losses = self.loss_weights[1] * _cross_entropy(quality, grades)
         if self.knee:

@@ -2,6 +2,7 @@
 
 It has only convolutions, so a pixel's output depends on a bounded neighbourhood and not on
 where a window begins. The price is that it cannot see across a floe wider than that.
+By default it has no norm layers: Muon trains it without them, and faster.
 """
 
 from collections.abc import Sequence
@@ -97,9 +98,9 @@ class FloeDecoder(BaseModule):
             for fine, coarse in pairwise(channels)
         )
         self.refine = nn.ModuleList(
-            nn.Sequential(
-                *[Residual(width, norm_cfg) for _ in range(count)] or [nn.ReLU(inplace=True)]
-            )
+            nn.Sequential(*(Residual(width, norm_cfg) for _ in range(count)))
+            if count
+            else nn.ReLU(inplace=True)
             for width, count in zip(channels[:-1], blocks, strict=True)
         )
 

@@ -48,7 +48,9 @@ def shape_targets(
         seam |= meeting_zone(numbers, _disc(radius)) & (area_map > least_area)
     weights = np.full((2, *ice.shape), far_weight, np.float32)
     thick = cv2.morphologyEx(found_ice.view(np.uint8), cv2.MORPH_OPEN, _LARGER_THAN_A_SPECK)
-    np.copyto(weights, 1, where=(cv2.dilate(ice.view(np.uint8), _disc(NEAR_PX)) | thick) > 0)
+    np.copyto(
+        weights, 1, where=np.logical_or(cv2.dilate(ice.view(np.uint8), _disc(NEAR_PX)), thick)
+    )
     np.copyto(weights[1], seam_weight, where=seam)
     weights *= instances >= 0
     return np.stack([ice, ice & ~seam]).astype(np.float32), weights
