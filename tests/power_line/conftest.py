@@ -25,7 +25,7 @@ class ColourPredictor(Predictor):
         self.path, self.spec = Path("colours"), ModelSpec(classes, img_size)
         self.class_names, self.score_thr, self.tile = classes, 0.25, tile
         self.default_score_thr, self.gives_maps = 0.25, False
-        self.runtime = SimpleNamespace(workers=2, batch_size=1)
+        self.runtime = SimpleNamespace(workers=2, batch_size=1, batches_after=0)
         self._pool = ThreadPoolExecutor(2)
 
     def _detect(self, images, resize, overlapped):
