@@ -57,7 +57,7 @@ def predict(case: Case) -> dict[str, Any]:
     """Time both products from files to boxes with the weights that Ultralytics trained."""
     theirs, ours = case.work_dir("ultralytics") / "weights/last.pt", case.folder / "imported.pth"
     importer = [sys.executable, ROOT / "tools/import_ultralytics.py", theirs]
-    harness.measure([*importer, "--img-size", case.img_size, "--out", ours], case.threads)
+    harness.measure([*importer, ours], case.threads)
     script, images = harness.PEERS / "default_predict.py", case.folder / "coco/images/train"
     products = {"icedet": (sys.executable, ours), "Ultralytics": (case.peer_python, theirs)}
     figures = {}
