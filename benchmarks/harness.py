@@ -2,14 +2,17 @@
 
 import argparse
 import importlib.metadata
+import itertools
 import json
 import os
 import platform
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +24,7 @@ from icedet.core.files import write_json
 PEERS = Path(__file__).parent / "peers"
 ICEDET = (sys.executable, "-m", "icedet")
 MEMORY_POLL_SECONDS = 0.25
+POLLS_PER_SEARCH = 20
 
 
 class Measured(NamedTuple):
@@ -61,23 +65,37 @@ def environment(threads: int) -> dict[str, str]:
     }
 
 
+def _peak_bytes(process: psutil.Process, ended: threading.Event) -> int:
+    """Poll sparingly: when all cores are in use, each interruption stalls every thread."""
+    peak, children = 0, []
+    for poll in itertools.count(1):
+        if ended.wait(MEMORY_POLL_SECONDS):
+            break
+        with suppress(psutil.Error):
+            peak = max(peak, process.memory_info().rss)
+            if poll % POLLS_PER_SEARCH == 0:
+                children = process.children(recursive=True)
+            peak = max(peak, sum(one.memory_info().rss for one in (process, *children)))
+    return peak
+
+
 def measure(command: Sequence[object], threads: int, cwd: Path | None = None) -> Measured:
     """Run a command. Its peak is the largest sum of resident memory over its processes."""
     words = [str(word) for word in command]
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
         start = time.perf_counter()
-        process = psutil.Popen(
+        process = subprocess.Popen(
             words, stdout=stdout, stderr=stderr, env=environment(threads), cwd=cwd
         )
-        peak, polled = 0, 0.0
-        while process.poll() is None:
-            if time.perf_counter() - polled > MEMORY_POLL_SECONDS:
-                polled = time.perf_counter()
-                with suppress(psutil.Error):
-                    family = [process, *process.children(recursive=True)]
-                    peak = max(peak, sum(member.memory_info().rss for member in family))
-            time.sleep(0.005)
-        seconds = time.perf_counter() - start
+        ended = threading.Event()
+        with ThreadPoolExecutor(1) as watcher:
+            watched = watcher.submit(_peak_bytes, psutil.Process(process.pid), ended)
+            try:
+                process.wait()
+            finally:
+                seconds = time.perf_counter() - start
+                ended.set()
+        peak = watched.result()
         stdout.seek(0)
         stderr.seek(0)
         if process.returncode:

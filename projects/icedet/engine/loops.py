@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from icedet.core.errors import IcedetError
 from icedet.data.device import DeviceRenderer
 from icedet.engine.compiled import compile_loss
+from icedet.engine.process import release_freed_memory
 from icedet.registry import LOOPS
 
 MAX_UNMIXED_SHARE = 0.25
@@ -77,6 +78,7 @@ class TrainLoop(upstream.EpochBasedTrainLoop):
                 record = self.run_epoch()
                 self.finished = self.progress >= 1 or self.stop_training
                 if self.finished or self._validation_is_due():
+                    release_freed_memory()
                     record.update(runner.val_loop.run())
                     self._validated_at = (self._epoch, self.progress)
                 self.history.append(record)

@@ -26,16 +26,27 @@ def join_process_group() -> bool:
     return distributed.is_initialized()
 
 
+def _glibc() -> ctypes.CDLL | None:
+    """Return the C library, if it is the one that holds a CPU run's tensors."""
+    applies = platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available()
+    return ctypes.CDLL(None) if applies else None
+
+
 def keep_freed_memory() -> None:
     """Have glibc reuse freed blocks instead of returning them to the kernel.
 
     A CPU step frees and allocates the same large activations again and again, and faulting
     their pages in each time is a good part of its cost.
     """
-    if platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available():
-        libc = ctypes.CDLL(None)
+    if libc := _glibc():
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def release_freed_memory() -> None:
+    """Return what the steps have freed, so that other work does not add to their peak."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
 
 
 class Interrupted(IcedetError, KeyboardInterrupt):
