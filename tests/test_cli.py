@@ -33,3 +33,12 @@ def test_bad_input_is_one_message_and_a_failing_status(error, message):
 
     with pytest.raises(SystemExit, match=message):  # Python prints it, and exits with status 1.
         run(fail)
+
+
+@pytest.mark.slow
+def test_costs_are_counted_in_a_fresh_process():
+    script = (
+        "from icedet.engine.configs import build_model; from icedet.models.cost import count_cost; "
+        "print(count_cost(build_model('yolov8_n_sea-ice')[0], 256).parameters)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "3011417"

@@ -5,6 +5,7 @@ import math
 from typing import Any, NamedTuple
 
 import torch
+import torchvision  # noqa: F401  Registers the operator that is counted below.
 from mmdet.structures import DetDataSample
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
