@@ -12,7 +12,7 @@ from icedet.engine.train import train
 from icedet.inference.predict import predict
 from icedet.inference.predictor import Predictor
 from icedet.inference.testing import test
-from icedet.sea_ice.job import measure_scenes
+from icedet.sea_ice.job import conclude, measure_scenes
 from icedet.sea_ice.options import FloeOptions
 from icedet.sea_ice.sample import write_sample_scene
 
@@ -36,9 +36,8 @@ def demo(out: Path | None = None, count: int = 100, epochs: int = 12) -> Path:
     predict(predictor, find_images([out / "data/images/val"]), out / "predict")
     console.print("\n5/5 Measuring a GeoTIFF scene with the shipped model", style="bold")
     write_sample_scene(out / "scene.tif")
-    (outcome,) = measure_scenes(out / "scene.tif", out / "floes", options=FloeOptions(picture=True))
-    if outcome.error:
-        raise IcedetError(str(outcome.error))
+    scenes = out / "floes"
+    conclude(measure_scenes(out / "scene.tif", scenes, options=FloeOptions(picture=True)), scenes)
 
     console.print("\nLook at:", style="bold")
     for path in (
