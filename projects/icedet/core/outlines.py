@@ -21,7 +21,7 @@ HALO_PX = 64
 
 GROWTH_PX = 8
 REACH_PX = 2 * GROWTH_PX
-"""A floe depends only on the maps within this distance of its box."""
+"""Neck cutting aside, a floe depends only on the maps within this distance of its box."""
 
 RUNNER_UP_SCORE = 0.1
 """Second readings of the same ice score below this."""

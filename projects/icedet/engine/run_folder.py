@@ -39,14 +39,21 @@ def default_folder(stem: str, resume: bool) -> Path:
 
 
 @contextmanager
-def claim(folder: Path, resume: bool) -> Iterator[None]:
-    """Hold the folder for this run, refusing one that has weights or another run in it."""
+def locked(folder: Path, busy_message: str) -> Iterator[None]:
+    """Create a folder and keep other processes out of it, or refuse if one is there."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
-        raise IcedetError(f"Another run is writing to {folder}. Choose another folder.") from None
+        raise IcedetError(busy_message) from None
     with lock:
+        yield
+
+
+@contextmanager
+def claim(folder: Path, resume: bool) -> Iterator[None]:
+    """Hold the folder for this run, refusing one that has weights or another run in it."""
+    with locked(folder, f"Another run is writing to {folder}. Choose another folder."):
         if any(folder.glob("*.pth")) and not (resume and (folder / "run.json").is_file()):
             raise IcedetError(
                 f"{folder} holds an earlier run's weights. Continue that run with --resume, or "

@@ -18,11 +18,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from icedet.core.detections import Detections
 from icedet.core.errors import IcedetError
 from icedet.core.files import replacing, write_json
+from icedet.engine.run_folder import locked
 
 FORMAT_VERSION = 1
 
@@ -89,12 +89,7 @@ class Manifest:
 
 @contextmanager
 def claim(out: Path) -> Iterator[None]:
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise IcedetError(f"Another comparison is running in {out}. Let it end first.") from None
-    with lock:
+    with locked(out, f"Another comparison is running in {out}. Let it end first."):
         yield
 
 
