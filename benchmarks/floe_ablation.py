@@ -11,12 +11,12 @@ import numpy as np
 
 from icedet.core import outlines
 from icedet.core.images import read_image
+from icedet.core.shipped_configs import shipped_configs
 from icedet.core.terminal import print_table
 from icedet.data.formats.coco import write_coco
 from icedet.data.labels import LabelSet, Sample
 from icedet.data.loading import load_labels
 from icedet.engine.options import TrainOptions
-from icedet.engine.shipped import shipped_configs
 from icedet.engine.train import train
 from icedet.evaluation.metric import evaluate
 from icedet.inference.predictor import Predictor

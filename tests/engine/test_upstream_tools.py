@@ -91,5 +91,5 @@ def test_an_unknown_tool_lists_the_others():
 
 @pytest.mark.slow
 def test_importing_upstream_leaves_transformers_alone():
-    script = "import icedet.registry, sys; sys.exit('transformers' in sys.modules)"
+    script = "import icedet.engine.train, sys; sys.exit('transformers' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

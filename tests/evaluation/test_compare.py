@@ -8,13 +8,13 @@ import pytest
 from icedet.core.detections import Detections
 from icedet.core.errors import IcedetError
 from icedet.core.files import write_json
+from icedet.core.shipped_configs import find_config
 from icedet.data.dataset import open_labels
 from icedet.data.generate.sets import generate_set
 from icedet.engine.compare import run, worker
 from icedet.engine.compare.folder import claim, write_predictions
 from icedet.engine.compare.plan import find_configs
 from icedet.engine.options import TrainOptions
-from icedet.engine.shipped import find_config
 
 BASE = "yolov8_n_sea-ice"
 

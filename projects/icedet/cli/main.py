@@ -1,5 +1,6 @@
 """The ``icedet`` command."""
 
+import gc
 import sys
 from collections.abc import Callable
 
@@ -10,11 +11,14 @@ from icedet.cli.commands import run as upstream
 from icedet.core.errors import IcedetError
 
 COMMANDS = (demo, floes, inspect, predict, train, export, compare, data, upstream)
+COLLECT_AFTER_OBJECTS = 10_000
 OPENCV_LIBRARIES = ("libGL.so", "libglib", "libgthread", "libxcb")
 
 
 def run(program: Callable[[], object]) -> None:
     """Run a command line, turning bad input into one message and exit status 1."""
+    # The libraries' million lasting objects need not be searched at every collection, nor at exit.
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
     try:
         program()
     except (IcedetError, OSError) as error:
@@ -26,6 +30,8 @@ def run(program: Callable[[], object]) -> None:
             f"error: OpenCV cannot load on this machine ({error}). Install the libraries that it "
             "links to; on Debian or Ubuntu: apt-get install libgl1 libglib2.0-0"
         )
+    finally:
+        gc.freeze()
 
 
 def build_app() -> typer.Typer:

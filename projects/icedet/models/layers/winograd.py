@@ -16,7 +16,7 @@ from torch.autograd.function import once_differentiable
 TILE = 4
 # With infinity. Symmetric points make the transforms sparse; these round less than 1 and 2 do.
 POINTS = (0.0, 0.625, -0.625, 1.5, -1.5)
-CHUNK_PIXELS = 4096  # Images go through in chunks whose transforms stay in the cache.
+CHUNK_PIXELS = 8192  # Images go through in chunks whose transforms stay in the cache.
 
 
 def _evaluation(terms: int) -> np.ndarray:
@@ -41,14 +41,10 @@ class _Sparse(NamedTuple):
         return cls(columns.int(), starts.int(), values.float())
 
     def times(self, rows: Tensor) -> Tensor:
-        return torch.nn.functional.embedding_bag(
-            self.columns,
-            rows,
-            self.starts,
-            mode="sum",
-            per_sample_weights=self.values,
-            include_last_offset=True,
-        )
+        columns, starts, values = self
+        return torch.embedding_bag(
+            rows, columns, starts, per_sample_weights=values, include_last_offset=True
+        )[0]
 
 
 @functools.lru_cache(maxsize=128)
@@ -87,7 +83,7 @@ def _split(x: Tensor) -> tuple[Tensor, ...]:
 
 
 def _join(parts: list[Tensor]) -> Tensor:
-    return torch.cat([part.permute(0, 3, 1, 2) for part in parts])
+    return (torch.cat(parts) if len(parts) > 1 else parts[0]).permute(0, 3, 1, 2)
 
 
 class WinogradConv(torch.autograd.Function):
