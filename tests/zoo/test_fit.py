@@ -21,7 +21,7 @@ from zoo_support import HEAVY, LIGHT, from_scratch
 pytestmark = pytest.mark.slow
 
 SIDE, CROPS, MIN_FLOE_PX = 64, 4, 14
-STEPS = {"yolov7_tiny": 150, "asf-yolo_n": 150}
+STEPS = {"yolov7_tiny": 150, "asf-yolo_n": 150, "yolov5-improved_n": 130, "tood_r50": 180}
 USUAL_STEPS = 100
 # YOLOv5's objectness and class losses are weighted for runs of many thousand steps.
 HURRIED_ANCHORS = {
@@ -36,7 +36,7 @@ CHEAPER = {
     "asf-yolo_n": HURRIED_ANCHORS,
     "rtdetr_r18": {"model.num_queries": 20, "model.num_denoising": 12},
     "rtdetr_l": {"model.num_queries": 20, "model.num_denoising": 12},
-    "tood_r50": {"model.train_cfg.initial_steps": 75},
+    "tood_r50": {"model.train_cfg.initial_steps": 50},
     "faster-rcnn_r50": {
         "model.train_cfg.rcnn.sampler.num": 32,
         "model.test_cfg.rpn.max_per_img": 50,

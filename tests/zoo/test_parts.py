@@ -103,3 +103,14 @@ def test_tood_keeps_its_first_assigner_for_enough_steps(monkeypatch):
         hub.update_info_dict(dict(epoch=30, iter=step))
         assert sum(head.loss(feats, [sample])["loss_cls"]).isfinite()
         assert (head.epoch >= head.initial_epoch) == aligned
+
+
+def test_tood_samples_boxes_within_the_map_and_can_learn_its_way_back():
+    head = build("tood_r50").bbox_head
+    boxes = torch.arange(1.0, 49).view(1, 4, 3, 4)
+    offsets = torch.tensor([-50.0, 50]).repeat(4).view(1, 8, 1, 1).repeat(1, 1, 3, 4)
+    sampled = head.deform_sampling(boxes, offsets.requires_grad_())
+    # Far up and to the right, every cell reads the top right corner, not zero.
+    assert torch.allclose(sampled, boxes[..., :1, 3:].expand_as(boxes), atol=0.01)
+    sampled.sum().backward()
+    assert offsets.grad.abs().min() > 0

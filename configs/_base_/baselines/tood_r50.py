@@ -37,4 +37,14 @@ model = dict(
     ),
     test_cfg=dict(nms=dict(iou_threshold=0.6)),
 )
-optim_wrapper = dict(optimizer=dict(lr=0.01))
+# Box sides are exponentials, and one overshoot leaves them without a gradient. The published
+# recipe prevents that by a warm-up of 500 steps, which a small data set has no room for.
+_slower = dict(lr_mult=0.1)
+optim_wrapper = dict(
+    optimizer=dict(lr=0.01),
+    clip_grad=dict(max_norm=5.0),
+    paramwise_cfg=dict(
+        custom_keys=dict(tood_reg=_slower, reg_offset_module=_slower, scales=_slower)
+    ),
+)
+del _slower

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from mmdet.models.dense_heads import TOODHead
 from mmdet.models.necks import SSDNeck
 from mmdet.models.task_modules import AnchorGenerator, SSDAnchorGenerator
@@ -96,3 +97,14 @@ class WarmedTOODHead(TOODHead):
         warmed = step >= self.train_cfg["initial_steps"]
         self.initial_epoch = self.train_cfg["initial_epoch"] if warmed else float("inf")
         return super().loss_by_feat(*args, **kwargs)
+
+    def deform_sampling(self, feat: Tensor, offset: Tensor) -> Tensor:
+        """Sample within the map. Beyond it upstream reads zeros, and a box of zeros has no
+        gradient, so one large step on a small map would end training for good."""
+        height, width = feat.shape[2:]
+        cells = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
+        own = torch.stack(cells).to(offset).repeat(feat.shape[1], 1, 1)  # y, x for each channel.
+        room = (own.amax((1, 2), keepdim=True) - 1e-3).clamp(min=0) - own
+        # The gradient passes the limit, so that an offset beyond it can come back.
+        excess = offset.detach() - offset.detach().clamp(-own, room)
+        return super().deform_sampling(feat, offset - excess)

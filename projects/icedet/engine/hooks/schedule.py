@@ -12,7 +12,7 @@ from icedet.registry import HOOKS
 
 MIN_WARMUP_STEPS = 30
 MAX_WARMUP_SHARE = 0.15
-NORM_RAMP_STEPS = 4
+NORM_RAMP_STEPS = 16
 # Each gives the share of the way from the final rate to the full one. "step" is MMDetection's
 # 1x schedule: a tenth after 8 of 12 epochs, and the final rate after 11.
 DECAYS: dict[str, Callable[[float], float]] = {
