@@ -23,7 +23,6 @@ from rasterio.windows import Window
 
 from icedet.core.errors import IcedetError
 from icedet.core.raster import open_raster
-from icedet.core.terminal import note
 from icedet.sea_ice.ground import Ground, apply_affine
 
 MaskRows = Callable[[int, int], np.ndarray]
@@ -157,16 +156,20 @@ def _read_polygons(path: Path, ground: Ground, size: tuple[int, int]) -> np.ndar
 def _readable_parts(path: Path, wkb: np.ndarray) -> np.ndarray:
     """Return a layer's single geometries. GDAL gives none for a feature that it cannot read."""
     shapes = shapely.from_wkb(wkb, on_invalid="fix")
-    missing = int((shapely.is_missing(shapes) | shapely.is_empty(shapes)).sum())
-    if 0 < missing == len(shapes) or not np.isfinite(shapely.get_coordinates(shapes)).all():
+    readable = int((~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)).sum())
+    if 0 == readable < len(shapes) or not np.isfinite(shapely.get_coordinates(shapes)).all():
         raise IcedetError(
             f"{path}: its shapes are missing or have coordinates that are no numbers. "
             "Save it again from a GIS."
         )
-    if missing:
-        note(
-            f"{path}: {missing} of {len(shapes)} features have no readable shape and mask nothing."
-        )
+    # GDAL passes over a misspelt feature, and what it covers would be searched for floes.
+    if path.suffix.lower() in (".geojson", ".json"):
+        written = len(re.findall(rb'"geometry"\s*:\s*\{', path.read_bytes()))
+        if readable < written:
+            raise IcedetError(
+                f"{path}: only {readable} of its {written} shapes can be read. Check the spelling "
+                'of each "type" and "coordinates", or save it again from a GIS.'
+            )
     return shapely.get_parts(shapely.get_parts(shapes))
 
 
