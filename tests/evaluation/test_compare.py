@@ -51,9 +51,9 @@ class Stage:
             if job.title in self.failing:
                 yield job, "out of memory"
                 continue
-            if "checkpoints" in request:
+            if "models" in request:
                 cost = dict(parameters=1e6, gflops=1, latency_ms=10, fps=100, hardware="cpu")
-                write_json(Path(request["out"]), dict.fromkeys(request["checkpoints"], cost))
+                write_json(Path(request["out"]), dict.fromkeys(request["models"], cost))
             else:
                 self.finish(request["options"], request["split"])
             yield job, None

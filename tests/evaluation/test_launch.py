@@ -93,3 +93,14 @@ def test_slurm_gets_one_array_with_the_users_options(job, slurm, tmp_path):
 def test_slurms_refusal_is_passed_on(job, slurm, tmp_path):
     with pytest.raises(IcedetError, match="invalid partition"):
         list(SlurmLauncher(tmp_path / "slurm", "closed").run([job("one", "pass")]))
+
+
+def test_jobs_side_by_side_share_the_cores(job, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "6")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    shown = job("threads", "import os; print(os.environ['OMP_NUM_THREADS'])")
+    assert list(LocalLauncher(0, jobs=2).run([shown])) == [(shown, None)]
+    assert shown.log.read_text().strip() == "3"
+    assert [slot["CUDA_VISIBLE_DEVICES"] for slot in LocalLauncher(2, 2).slots] == list("0101")
+    with pytest.raises(IcedetError, match="1 to 6"):
+        LocalLauncher(0, jobs=7)

@@ -24,6 +24,7 @@ def compare(
     cfg_options: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="Any config value. Repeatable.")
     ] = None,
+    jobs: Annotated[int, Option(help="Runs at a time on the CPU, or on each GPU.")] = 1,
     slurm: Annotated[
         str | None, Option(metavar="PARTITION", help="Submit the runs to Slurm.")
     ] = None,
@@ -35,8 +36,12 @@ def compare(
     """Train and score several configs by one protocol, and write tables to publish."""
     if slurm_option and not slurm:
         raise typer.BadParameter("--slurm-option needs --slurm PARTITION.")
+    if slurm and jobs != 1:
+        raise typer.BadParameter("--jobs is for this machine. Slurm places its own jobs.")
+    import torch
+
     from icedet.cli.mmdet_flags import parse_cfg_options
-    from icedet.engine.compare.launch import SlurmLauncher
+    from icedet.engine.compare.launch import LocalLauncher, SlurmLauncher
     from icedet.engine.compare.run import compare
     from icedet.engine.options import TrainOptions
 
@@ -48,7 +53,11 @@ def compare(
         batch_size=batch_size,
         cfg_options=parse_cfg_options(cfg_options),
     )
-    launcher = SlurmLauncher(out / "slurm", slurm, slurm_option or ()) if slurm else None
+    launcher = (
+        SlurmLauncher(out / "slurm", slurm, slurm_option or ())
+        if slurm
+        else LocalLauncher(torch.cuda.device_count(), jobs)
+    )
     compare(configs, options, out, seeds, baseline, launcher, retime)
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from icedet.core.errors import IcedetError, require
+from icedet.inference.runtimes.hardware import default_threads
 
 _POLL_SECONDS = 0.2
 _SLURM_POLL_SECONDS = 5.0
@@ -61,12 +62,21 @@ Outcomes = Generator[tuple[Job, str | None], None, None]
 
 
 class LocalLauncher:
-    """Runs a job on each of ``gpu_count`` GPUs, or one at a time on the CPU."""
+    """Runs ``jobs`` jobs at a time on each of ``gpu_count`` GPUs, or else on the CPU.
 
-    def __init__(self, gpu_count: int) -> None:
+    Several jobs on one device get equal shares of the cores.
+    """
+
+    def __init__(self, gpu_count: int, jobs: int = 1) -> None:
         listed = os.environ.get("CUDA_VISIBLE_DEVICES")
         names = listed.split(",") if listed else map(str, range(gpu_count))
-        self.slots = [{"CUDA_VISIBLE_DEVICES": name.strip()} for name in names][:gpu_count] or [{}]
+        devices = [{"CUDA_VISIBLE_DEVICES": name.strip()} for name in names][:gpu_count] or [{}]
+        cores = default_threads()
+        if not 1 <= jobs <= cores:
+            raise IcedetError(f"--jobs is {jobs}. Give 1 to {cores}, the number of cores.")
+        share = str(max(1, cores // (jobs * len(devices))))
+        threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), share) if jobs > 1 else {}
+        self.slots = [device | threads for device in devices] * jobs
 
     def run(self, jobs: Sequence[Job]) -> Outcomes:
         """Yield each job and its failure as it ends. Closing the generator stops the rest."""

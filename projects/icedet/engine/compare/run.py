@@ -149,18 +149,18 @@ def _measure(
 ) -> None:
     """If any model lacks a latency, all are timed again: the machine may have changed."""
     split, checkpoint = reported(labels)
-    checkpoints = {
-        entry.folder(out).name: str(entry.run_folder(out, seed) / checkpoint)
+    models = {
+        entry.folder(out).name: (entry.config, str(entry.run_folder(out, seed) / checkpoint))
         for entry in manifest.entries
         for seed in entry.finished_seeds(out)[:1]
     }
     costs = read_costs(out)
-    if not checkpoints or (not retime and all("fps" in costs.get(k, ()) for k in checkpoints)):
+    if not models or (not retime and all("fps" in costs.get(key, ()) for key in models)):
         return
     note("Timing the models. Keep the machine idle.")
     samples = labels.splits[split]
     image = str(samples[examples(samples, 1)[0]].image)
-    arguments = {"checkpoints": checkpoints, "image": image, "out": str(out / "costs.json")}
+    arguments = {"models": models, "image": image, "out": str(out / "costs.json")}
     for job, failure in launcher.run([_job("timing", "measure", out / "runs/costs", **arguments)]):
         if failure:
             note(f"Timing failed: {failure} (see {job.log})")

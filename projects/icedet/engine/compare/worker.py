@@ -57,11 +57,19 @@ def train_and_score(
     write_json(folder / "scored/facts.json", facts)
 
 
-def measure(checkpoints: dict[str, str], image: str, out: str) -> None:
-    """Time the models one after another, so that all meet one machine in one state."""
+def measure(models: dict[str, tuple[str, str]], image: str, out: str) -> None:
+    """Time the models one after another, so that all meet one machine in one state.
+
+    Args:
+        models: Each one's config and checkpoint, by its key in ``out``.
+        image: The file to time them on.
+        out: The JSON file to write.
+    """
     costs: dict[str, Any] = {}
-    for name, checkpoint in checkpoints.items():
+    for name, (config, checkpoint) in models.items():
         try:
+            if Path(config).is_file():
+                load_config(config)  # Its custom_imports register the user's own parts.
             result = benchmark(
                 checkpoint,
                 seconds=TIMING_SECONDS,
