@@ -55,7 +55,7 @@ def decoder_rows(checkpoint: Path, samples: list[Sample]) -> dict[str, dict[str,
 def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the floe chips")
-    parser.add_argument("--epochs", type=int, default=15)
+    parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--work-dir", type=Path, help="keeps the runs, and skips finished ones")
     arguments = parser.parse_args()
     variants = [stem for stem in shipped_configs() if stem.startswith("icedet-") and "sea" in stem]

@@ -32,8 +32,10 @@ SCORE_THR = 0.35  # F1 on the train chips is flat from 0.2 to 0.4, and higher ke
 SIDE_PX = 256
 MONITORING_SCENES = 24
 LOOK_WEIGHTS = dict(
-    pack=6, jammed=6, brash=8, cloudy=5, overcast=8, melt=2, toned=5, water=2, dark=1, blue=1
+    pack=6, jammed=6, brash=8, cloudy=5, overcast=8, melt=2, toned=5, water=2, dark=4, blue=5
 )
+# The real chips show no brash or cloud, so scenes in their tones must.
+LANDSAT_LOOKS, LANDSAT_BRASH, LANDSAT_CLOUD = ("dark", "blue"), (-0.4, 0.7), (-1.5, 0.9)
 # Floes wider than the model can see across, so that it learns their featureless insides.
 GIANTS = dict(exponent=1.1, cover=1.0, largest_px=420)
 GIANT_LOOKS, GIANT_SHARE = ("pack", "brash", "melt", "toned", "dark", "blue"), 0.2
@@ -66,6 +68,8 @@ def draw_scene(rng: np.random.Generator, folder: Path, split: str, index: int) -
     weights = np.array(list(LOOK_WEIGHTS.values()))
     look = str(rng.choice(list(LOOK_WEIGHTS), p=weights / weights.sum()))
     settings = GIANTS if look in GIANT_LOOKS and rng.random() < GIANT_SHARE else {}
+    if look in LANDSAT_LOOKS and not settings:
+        settings = dict(brash=rng.uniform(*LANDSAT_BRASH), cloud=rng.uniform(*LANDSAT_CLOUD))
     side = SIDE_PX - int(rng.integers(2, 30)) * (rng.random() < SMALLER_SHARE)
     return floe_sample(rng, folder, split, f"{look}_{index:05d}", side, look=look, **settings)
 

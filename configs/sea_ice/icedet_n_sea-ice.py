@@ -6,7 +6,9 @@ pad_multiple = 16
 model = dict(
     type="icedet.FloeDetector",
     data_preprocessor=dict(type="icedet.BatchPreprocessor", mean=[0, 0, 0], std=[255, 255, 255]),
-    backbone=dict(type="icedet.FloeEncoder", channels=(16, 24, 32, 64), blocks=(0, 0, 1, 2)),
+    backbone=dict(
+        type="icedet.FloeEncoder", channels=(16, 24, 32, 64), blocks=(0, 0, 1, 2), contrast=True
+    ),
     neck=dict(type="icedet.FloeDecoder", channels=(16, 24, 32, 64), blocks=(0, 1, 1)),
     head=dict(type="icedet.FloeMapHead", in_channels=(16, 24)),
     num_classes=3,

@@ -7,6 +7,7 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
+from icedet.core.contrast import with_contrast
 from icedet.core.errors import IcedetError
 from icedet.core.outlines import HALO_PX, measure_regions
 from icedet.data.generate.floes import draw_floes
@@ -88,11 +89,20 @@ def test_every_parameter_gets_a_finite_gradient(model, labels):
 
 @torch.no_grad()
 def test_maps_do_not_depend_on_the_window(model):
-    image = torch.rand(1, 3, 32, 352)
+    image = torch.rand(1, 4, 32, 352)  # With the contrast band of the whole.
     whole, window = model.eval().maps(image), model.maps(image[..., 48:])
     assert whole.shape == (1, 3, 32, 352)
     halo = 3 * HALO_PX // 2
     torch.testing.assert_close(window[..., halo:], whole[..., 48 + halo :])
+
+
+def test_training_sees_the_band_that_prediction_does(model):
+    rgb = draw_floes(np.random.default_rng(0), 64, 48, "blue")[0]
+    plain, banded = (
+        torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
+        for pixels in (rgb, with_contrast(rgb))
+    )
+    torch.testing.assert_close(model.eval().extract_feat(plain), model.extract_feat(banded))
 
 
 def test_one_class_is_accepted_and_other_classes_are_refused():

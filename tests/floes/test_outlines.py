@@ -1,3 +1,5 @@
+import pickle
+
 import cv2
 import numpy as np
 import pytest
@@ -111,7 +113,7 @@ def test_a_floe_reads_the_same_in_any_window_around_it(seed, left, top):
     maps = np.stack([field > 0.3, field > 0.7, 0.6 + 0.1 * field]).astype(np.float32)
 
     def inner(found):
-        clear = (found.boxes[:, :2] >= np.add((left, top), outlines.REACH_PX)).all(axis=1)
+        clear = (found.boxes[:, :2] >= np.add((left, top), 2 * outlines.GROWTH_PX)).all(axis=1)
         return sorted(np.column_stack([found.boxes, found.scores])[clear].tolist())
 
     window = floes_from_maps(outlines.quantise(maps[:, top:, left:]), SPEC, 0.25)
@@ -125,3 +127,11 @@ def test_blank_and_full_maps_of_any_shape(shape):
     full = floes_from_maps(np.ones((3, *shape)), ModelSpec(("floe",), 256), 0.25)
     assert full.boxes.tolist() == ([[0, 0, *shape[::-1]]] if max(shape) > 1 else [])
     assert not full.labels.any()
+
+
+def test_outlines_that_are_traced_late_follow_selection_and_pickling():
+    field = blobs(3, (96, 96), blur=3)
+    found = floes_from_maps(np.stack([field > 0.3, field > 0.7, 0.6 + 0.1 * field]), SPEC, 0.25)
+    for part in (pickle.loads(pickle.dumps(found[::-2])), found[1:], found):
+        corners = [[*ring.min(axis=0), *ring.max(axis=0)] for ring in part.outlines]
+        assert len(part) > 1 and corners == part.boxes.tolist()

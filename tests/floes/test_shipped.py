@@ -6,6 +6,7 @@ import pytest
 
 import icedet
 from icedet.core.boxes import pairwise_iou
+from icedet.core.contrast import dividing_tone
 from icedet.core.outlines import HALO_PX, measure_regions
 from icedet.data.generate.floes import draw_floes
 from icedet.inference import testing
@@ -28,13 +29,15 @@ def test_the_weights_are_small_and_both_files_hold_one_model(floes):
 
 @pytest.mark.parametrize("look", ["dark", "blue", "pack", "jammed"])
 def test_it_finds_generated_floes(floes, look):
-    rgb, instances = draw_floes(np.random.default_rng(11), 320, 256, look, exponent=2.5)
-    truth = measure_regions(instances)[0].astype(np.float32)
-    clear = truth[(truth[:, 2:] - truth[:, :2]).min(axis=1) >= 12]
-    found = floes(rgb)
-    assert len(found.outlines) == len(found)
-    assert (pairwise_iou(clear, found.boxes).max(axis=1) > 0.5).mean() > 0.6
-    assert (pairwise_iou(truth, found.boxes).max(axis=0) > 0.5).mean() > 0.7
+    rng, clear_hits, found_hits = np.random.default_rng(11), [], []
+    for _ in range(4):  # Scenes of one look differ widely in how much brash hides the floes.
+        rgb, instances = draw_floes(rng, 320, 256, look, exponent=2.5)
+        truth, found = measure_regions(instances)[0].astype(np.float32), floes(rgb)
+        assert len(found.outlines) == len(found)
+        matches = pairwise_iou(truth, found.boxes) > 0.5
+        clear_hits.extend(matches[(truth[:, 2:] - truth[:, :2]).min(axis=1) >= 12].any(axis=1))
+        found_hits.extend(matches.any(axis=0))
+    assert np.mean(clear_hits) > 0.7 and np.mean(found_hits) > 0.7
 
 
 @pytest.mark.parametrize("colour", [(0, 0, 0), (20, 35, 60), (46, 53, 63), (89, 107, 128)])
@@ -59,11 +62,40 @@ def test_water_beside_a_black_border_stays_water(floes):
 
 def test_the_halo_is_enough(floes):
     rgb = draw_floes(np.random.default_rng(4), 384, 192, "pack")[0]
-    whole, window = floes.maps([rgb, rgb[:, 96:]])
+    whole, window = floes.maps([rgb, rgb[:, 96:]], dividing_tone([(rgb, None)]))
     differs = (whole[:2, :, 96 + HALO_PX :] > 0.5) != (window[:2, :, HALO_PX:] > 0.5)
     assert differs.mean() < 1e-3
 
 
 def test_it_scores_what_its_card_says(floes, real_data):
     summary = testing.test(floes, real_data / "floes").summary()
-    assert (summary["mAP50"], summary["mAP50_95"]) == pytest.approx((0.895, 0.745), abs=0.02)
+    assert (summary["mAP50"], summary["mAP50_95"]) == pytest.approx((0.897, 0.764), abs=0.015)
+
+
+def area_ratio(found, instances):
+    return sum(map(cv2.contourArea, found.outlines)) / np.count_nonzero(instances)
+
+
+@pytest.mark.parametrize("look", ["blue", "dark"])
+def test_patches_of_brash_in_landsat_tones_are_no_floes(floes, look):
+    rng = np.random.default_rng(2)
+    rgb, instances = draw_floes(rng, 1024, 1024, look, 2.5, largest_px=256, brash=-0.15)
+    assert area_ratio(floes(rgb), instances) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("cloud", [170, 240])
+def test_a_cloud_bank_that_sets_the_dividing_tone_hides_no_floes_elsewhere(floes, cloud):
+    rgb, instances = draw_floes(np.random.default_rng(5), 384, 384, "blue", brash=-1)
+    found = floes(np.vstack([rgb, np.full((64, 384, 3), rgb[0].min(0)), np.full_like(rgb, cloud)]))
+    assert area_ratio(found[found.boxes[:, 1] < 384], instances) == pytest.approx(1, abs=0.07)
+
+
+def test_a_wide_floe_is_the_same_in_a_small_picture_as_in_a_tiled_one(floes):
+    rng = np.random.default_rng(0)
+    rgb = cv2.circle(
+        np.full((1100, 700, 3), (46, 53, 63), np.uint8), (350, 350), 300, (120,) * 3, -1
+    )
+    rgb += cv2.resize(rng.integers(0, 14, (140, 90), np.uint8), (700, 1100))[..., None]
+    for found in floes([rgb, rgb[:700]]):
+        areas = sorted(map(cv2.contourArea, found.outlines))
+        assert areas == pytest.approx([np.pi * 300**2], rel=0.03)

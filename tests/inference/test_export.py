@@ -32,7 +32,7 @@ def test_a_graph_that_differs_from_the_checkpoint_is_not_written(checkpoint, tmp
 @pytest.mark.parametrize("runtime", ["openvino", "onnxruntime"])
 def test_foreign_newer_and_cut_off_graphs_are_refused(onnx_export, tmp_path, runtime):
     model, path = onnx.load(onnx_export), tmp_path / "a.onnx"
-    newer = model.metadata_props[0].value.replace('"format_version": 1', '"format_version": 2')
+    newer = model.metadata_props[0].value.replace('"format_version": ', '"format_version": 9')
     for props, message in [({"icedet": newer}, "Upgrade icedet"), ({}, "icedet export")]:
         onnx.helper.set_model_props(model, props)
         onnx.save(model, path)

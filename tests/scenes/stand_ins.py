@@ -23,7 +23,7 @@ class MapPredictor:
     def __init__(self, score_thr=0.25):
         self.score_thr, self.shapes = score_thr, []
 
-    def maps(self, images):
+    def maps(self, images, tone=None):
         for rgb in images:
             self.shapes.append(rgb.shape[:2])
             ice, core = rgb[..., 0] > 125, rgb[..., 1] > 125

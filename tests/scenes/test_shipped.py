@@ -80,7 +80,7 @@ def test_agreement_with_the_labelled_mosaics(predictor, real_data):
         boxes = survey_scene(one.image, predictor).found.boxes
         hits += (pairwise_iou(one.boxes, boxes).max(axis=1) >= 0.5).sum()
         total += len(boxes) + len(one.boxes)
-    assert 2 * hits / total == pytest.approx(0.797, abs=0.015)  # As docs/benchmarks.md says.
+    assert 2 * hits / total == pytest.approx(0.818, abs=0.015)  # As docs/benchmarks.md says.
 
 
 @pytest.mark.slow

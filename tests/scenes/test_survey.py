@@ -74,7 +74,7 @@ def test_alpha_and_nodata_are_left_out(tmp_path):
 
 def test_the_network_sees_no_border(tmp_path):
     class Watching(MapPredictor):
-        def maps(self, images):
+        def maps(self, images, tone):
             assert np.abs(np.array(images, int) - 90).max() <= 4
             return super().maps(images)
 
@@ -213,7 +213,15 @@ def test_masks_that_cannot_be_used_are_named(scene, tmp_path):
     (tmp_path / "bare.prj").unlink()
     quoted = {"type": "Polygon", "coordinates": [[["0", "0"], ["1", "0"], ["1", "1"], ["0", "0"]]]}
     (tmp_path / "quoted.geojson").write_text(json.dumps({"type": "Feature", "geometry": quoted}))
+    land = json.loads(shapely.to_geojson(right_side_in_degrees()))
+    for name, feature, shape in (("a", "Feature", "Polygn"), ("b", "Featur", "Polygon")):
+        second = {"type": feature, "geometry": land | {"type": shape}}
+        both = [{"type": "Feature", "geometry": land}, second]
+        text = json.dumps({"type": "FeatureCollection", "features": both})
+        (tmp_path / f"{name}.geojson").write_text(text)
     causes = {
+        "a.geojson": "only 1 of its 2 shapes",
+        "b.geojson": "only 1 of its 2 shapes",
         "quoted.geojson": "no numbers",
         "absent.tif": "no such mask",
         "small.png": "9 x 9 px",
@@ -225,6 +233,18 @@ def test_masks_that_cannot_be_used_are_named(scene, tmp_path):
     for name, cause in causes.items():
         with pytest.raises(IcedetError, match=f"{name}.*{cause}"):
             survey(scene, masks=[tmp_path / name])
+
+
+def test_a_feature_without_a_geometry_is_passed_over(scene, tmp_path):
+    shapes = [right_side_in_degrees(), None]
+    features = [{"type": "Feature", "geometry": s and s.__geo_interface__} for s in shapes]
+    text = json.dumps({"type": "FeatureCollection", "features": features})
+    (tmp_path / "with-null.geojson").write_text(text)
+    clean = write_vector(tmp_path / "clean.geojson", shapes[:1], "EPSG:4326")
+    got, expected = (
+        survey(scene, masks=[mask]) for mask in (tmp_path / "with-null.geojson", clean)
+    )
+    assert got.summary["valid_area_px2"] == expected.summary["valid_area_px2"]
 
 
 def test_a_mask_of_another_place_is_noted(scene, tmp_path):

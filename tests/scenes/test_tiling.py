@@ -101,7 +101,7 @@ def test_a_floe_in_another_floes_lake_stays_apart(shift):
 class ShortSighted(MapPredictor):
     """Loses ice over 60 px from water, but for specks, and doubts the edge that this makes."""
 
-    def maps(self, images):
+    def maps(self, images, tone):
         for ice, core, quality in super().maps(images):
             depth = cv2.distanceTransform(ice.astype(np.uint8), cv2.DIST_L2, 3)
             rows, columns = np.ogrid[: len(ice), : ice.shape[1]]
@@ -131,7 +131,7 @@ def test_wide_floes_that_the_overview_runs_together_stay_apart():
 
 def test_the_threshold_applies_to_the_whole_floe():
     class Fading(MapPredictor):
-        def maps(self, images):
+        def maps(self, images, tone):
             return (rgb.transpose(2, 0, 1) / np.float32(255) for rgb in images)
 
     rgb = np.zeros((900, 100, 3), np.uint8)

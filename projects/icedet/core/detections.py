@@ -1,10 +1,27 @@
 """The one result type that passes between all stages after the network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+
+Rings = list[np.ndarray]
+
+
+class _OnFirstUse:
+    """A field that may be given as a function, which is called when the field is first read."""
+
+    def __get__(self, owner: Any, kind: Any = None) -> Rings | None:
+        if owner is None:
+            return None
+        if callable(rings := owner.__dict__["outlines"]):
+            rings = owner.__dict__["outlines"] = rings()
+        return rings
+
+    def __set__(self, owner: Any, rings: Rings | Callable[[], Rings] | None) -> None:
+        owner.__dict__["outlines"] = rings
 
 
 @dataclass(eq=False)
@@ -17,13 +34,14 @@ class Detections:
         labels: (N,) int64 indices into ``class_names``.
         class_names: Every class that the model knows.
         outlines: From models that give them, one (K, 2) float32 ring of x, y per box.
+            They are traced when first read.
     """
 
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
     class_names: tuple[str, ...]
-    outlines: list[np.ndarray] | None = None
+    outlines: _OnFirstUse = _OnFirstUse()
 
     def __post_init__(self) -> None:
         self.boxes = np.asarray(self.boxes, np.float32).reshape(-1, 4)
@@ -53,7 +71,11 @@ class Detections:
     def __getitem__(self, index: Any) -> Self:
         """Select by integer, slice, index array or boolean mask."""
         rows = np.atleast_1d(np.arange(len(self))[index])
-        outlines = None if self.outlines is None else [self.outlines[row] for row in rows]
+        outlines = self.__dict__["outlines"]
+        if callable(outlines):
+            outlines = partial(_select, self, rows)
+        elif outlines is not None:
+            outlines = _select(self, rows)
         return type(self)(
             self.boxes[rows], self.scores[rows], self.labels[rows], self.class_names, outlines
         )
@@ -66,3 +88,8 @@ class Detections:
         boxes = self.boxes.reshape(-1, 2) * factor + shift
         outlines = self.outlines and [ring * factor + shift for ring in self.outlines]
         return type(self)(boxes, self.scores, self.labels, self.class_names, outlines)
+
+
+def _select(found: Detections, rows: np.ndarray) -> Rings:
+    rings = found.outlines or []
+    return [rings[row] for row in rows]

@@ -5,6 +5,7 @@ floe) and *quality* (how well the floe that holds it is expected to match a true
 Each connected core is one floe, which then grows back over the ice around it.
 """
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,8 +21,6 @@ HALO_PX = 64
 """Context around a window for its maps to match the whole scene's on all but 0.1% of pixels."""
 
 GROWTH_PX = 8
-REACH_PX = 2 * GROWTH_PX
-"""Neck cutting aside, a floe depends only on the maps within this distance of its box."""
 
 RUNNER_UP_SCORE = 0.1
 """Second readings of the same ice score below this."""
@@ -65,22 +64,23 @@ def cut_necks(core: np.ndarray, ratio: float) -> np.ndarray:
     height, width = core.shape
     cells = cv2.erode(core.view(np.uint8), np.ones((2, 2), np.uint8), anchor=(0, 0))[::2, ::2]
     depth = cv2.distanceTransform(np.ascontiguousarray(cells), cv2.DIST_L2, 3)
-    cuts = np.zeros(depth.shape, bool)
+    deepest, cuts = depth.max(), None
     for radius in _NECK_RADII:
-        deep = depth > ratio * radius
-        if not deep.any():
+        if deepest <= ratio * radius:
             break
         count, parts = cv2.connectedComponents((depth > radius).view(np.uint8))
-        wide = np.flatnonzero(np.bincount(parts[deep]))
+        wide = np.flatnonzero(np.bincount(parts[depth > ratio * radius]))
         if len(wide) > 1:
             numbers = np.zeros(count, np.uint16)
             numbers[wide] = np.arange(len(wide)) % 65535 + 1
             bodies = numbers.take(np.asarray(parts, np.intp))
             reach = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3 * radius + 3,) * 2)
-            cuts |= meeting_zone(bodies, reach) & (bodies == 0)
-    if not cuts.any():
+            zone = meeting_zone(bodies, reach) & (bodies == 0)
+            cuts = zone if cuts is None else cuts | zone
+    if cuts is None or not cuts.any():
         return core
-    return core & ~cuts.repeat(2, axis=1).repeat(2, axis=0)[:height, :width]
+    clear = cv2.resize((~cuts).view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    return core & clear[:height, :width].view(bool)
 
 
 def label_floes(ice: np.ndarray, core: np.ndarray) -> np.ndarray:
@@ -117,6 +117,39 @@ def rim_zone(core: np.ndarray) -> np.ndarray:
     return cv2.erode(core.view(np.uint8), np.ones((5, 5), np.uint8)) == 0
 
 
+class _Runs(NamedTuple):
+    """A label map as runs of equal pixels, none of which passes the end of a row."""
+
+    starts: np.ndarray
+    lengths: np.ndarray
+    owners: np.ndarray
+    width: int
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> "_Runs":
+        flat, width = labels.reshape(-1), labels.shape[1]
+        begins_run = np.empty(flat.size + 1, bool)
+        np.not_equal(flat[1:], flat[:-1], out=begins_run[1:-1])
+        begins_run[::width] = True
+        limits = begins_run.nonzero()[0].astype(np.int32)
+        return cls(limits[:-1], limits[1:] - limits[:-1], flat[limits[:-1]], width)
+
+    def boxes(self) -> np.ndarray:
+        rows, columns = np.divmod(self.starts, self.width)
+        owners = self.owners.astype(np.intp)
+        sides = np.zeros((4, owners.max() + 1), np.int32)
+        sides[:2] = np.iinfo(np.int32).max
+        np.minimum.at(sides[0], owners, columns)
+        np.minimum.at(sides[1], owners, rows)
+        np.maximum.at(sides[2], owners, columns + self.lengths)
+        np.maximum.at(sides[3], owners, rows + 1)
+        return sides.T[1:].astype(np.int64)
+
+    def trace(self, numbers: np.ndarray, boxes: np.ndarray) -> list[np.ndarray]:
+        labels = self.owners.repeat(self.lengths).reshape(-1, self.width)
+        return trace_outlines(labels, numbers, boxes)
+
+
 def measure_regions(
     labels: np.ndarray, values: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -126,24 +159,13 @@ def measure_regions(
         (N, 4) integer xyxy boxes, (N,) areas, and (N,) means of the (H, W) ``values``.
         A label that does not occur has area 0.
     """
-    flat, width = labels.reshape(-1), labels.shape[1]
-    begins_run = np.empty(flat.size, bool)
-    np.not_equal(flat[1:], flat[:-1], out=begins_run[1:])
-    begins_run[::width] = True
-    starts = np.flatnonzero(begins_run)
-    lengths, owners = np.diff(starts, append=flat.size), flat[starts]
-    rows, columns = np.divmod(starts, width)
-    areas = np.bincount(owners, lengths)
-    sides = np.zeros((4, len(areas)), np.int64)
-    sides[:2] = flat.size
-    np.minimum.at(sides[0], owners, columns)
-    np.minimum.at(sides[1], owners, rows)
-    np.maximum.at(sides[2], owners, columns + lengths)
-    np.maximum.at(sides[3], owners, rows + 1)
+    runs = _Runs.of(labels)
+    areas = np.bincount(runs.owners, runs.lengths)
     sums: np.ndarray = np.zeros(len(areas))
     if values is not None:
-        sums = np.bincount(owners, np.add.reduceat(values.reshape(-1), starts, dtype=np.float32))
-    return sides.T[1:], areas[1:].astype(np.int64), sums[1:] / np.maximum(areas[1:], 1)
+        by_run = np.add.reduceat(values.reshape(-1), runs.starts, dtype=np.float32)
+        sums = np.bincount(runs.owners, by_run)
+    return runs.boxes(), areas[1:].astype(np.int64), sums[1:] / np.maximum(areas[1:], 1)
 
 
 def trace_outlines(labels: np.ndarray, numbers: np.ndarray, boxes: np.ndarray) -> list[np.ndarray]:
@@ -218,27 +240,31 @@ def floes_from_maps(
         if spec.size_limits_px:
             others = _in_other_class(floes, spec.size_limits_px)
             floes = Detections.concatenate([floes, others[others.scores >= max(score_thr, 1e-3)]])
-    return floes[np.argsort(-floes.scores, kind="stable")]
+        floes = floes[np.argsort(-floes.scores, kind="stable")]
+    return floes
 
 
 def _read(
     maps: np.ndarray, reading: _Reading, spec: ModelSpec, score_thr: float, outlines: bool
 ) -> tuple[Detections, np.ndarray, np.ndarray]:
-    """Return the floes that reach the threshold, and the label map and boxes of all regions."""
+    """Return the floes that reach the threshold, best first, and all regions' map and boxes."""
     ice, core, quality = maps[0] > reading.ice, maps[1] > reading.core, maps[2]
     labels = label_floes(ice, cut_necks(core, reading.neck_ratio) if reading.neck_ratio else core)
-    boxes, _, means = measure_regions(labels, quality)
+    runs = _Runs.of(labels)
+    boxes = runs.boxes()
     # Inside, a wide floe and smooth cloud look alike, so a floe is judged by its rim.
     rim = np.flatnonzero(rim_zone(core) & ice)
-    owners = labels.take(rim)
+    owners = labels.take(rim).astype(np.intp)
     counts = np.bincount(owners, minlength=len(boxes) + 1)[1:]
-    sums = np.bincount(owners, quality.take(rim), len(boxes) + 1)[1:]
-    np.divide(sums, counts, out=means, where=counts > 0)
+    means = np.bincount(owners, quality.take(rim), len(boxes) + 1)[1:] / np.maximum(counts, 1)
+    if not counts.all():
+        means = np.where(counts, means, measure_regions(labels, quality)[2])
     # A floe that measures just under the smallest size may truly reach it.
     shortfall_px = np.maximum(SMALLEST_FLOE_PX - longest_sides(boxes), 0)
     scores = means / 255 * 0.3**shortfall_px
     kept = np.flatnonzero((scores >= score_thr) & (shortfall_px <= 2))
-    rings = trace_outlines(labels, kept + 1, boxes[kept]) if outlines else None
+    kept = kept[np.argsort(-scores[kept].astype(np.float32), kind="stable")]
+    rings = partial(runs.trace, kept + 1, boxes[kept]) if outlines else None
     limits = spec.size_limits_px
     classes = size_labels(boxes[kept], limits) if limits else np.zeros(len(kept))
     return Detections(boxes[kept], scores[kept], classes, spec.classes, rings), labels, boxes

@@ -9,7 +9,9 @@ from icedet.inference.info import OUTPUTS
 from icedet.inference.runtimes.base import Batch, Runtime
 
 TOLERANCES = {"boxes": 0.05, "scores": 2e-3, "image_index": 0, "maps": 2e-3}
-STEP_SHARE = 0.005  # A size rule with a hard limit may tip a box that lies right on it.
+# A size rule with a hard limit may tip a box that lies right on it, and in a barely trained
+# network rounding may tip the choice between two far-apart bins. A wrong graph moves far more.
+TIPPED_SHARE = {"boxes": 0.005, "scores": 0.005}
 
 
 def check_agreement(reference: Runtime, candidate: Runtime) -> None:
@@ -20,7 +22,7 @@ def check_agreement(reference: Runtime, candidate: Runtime) -> None:
     """
     width, height = padded_size(192, 80, reference.info.spec.pad_multiple)
     blots = np.random.default_rng(0).integers(0, 256, (2, 7, 17, 3), np.uint8)
-    images = np.stack([cv2.resize(image, (width, height)) for image in blots])
+    images = np.stack([reference.info.bands(cv2.resize(one, (width, height))) for one in blots])
     scales = np.array([[1, 1], [0.5, 0.4]], np.float32)
     batch = Batch(images, scales, [(width, height), (2 * width, 5 * height // 2)], score_thr=0)
     outputs = zip(reference.run(batch), candidate.run(batch), strict=True)
@@ -28,5 +30,5 @@ def check_agreement(reference: Runtime, candidate: Runtime) -> None:
         if wanted.shape != got.shape:
             raise IcedetError(f"its {name} have the shape {got.shape}, not {wanted.shape}")
         errors = np.abs(wanted - got)
-        if np.mean(~(errors <= TOLERANCES[name])) > (STEP_SHARE if name == "scores" else 0):
+        if np.mean(~(errors <= TOLERANCES[name])) > TIPPED_SHARE.get(name, 0):
             raise IcedetError(f"its {name} differ from the source's by up to {errors.max():.3g}")

@@ -18,7 +18,8 @@ OPSET = 17
 def describe(model: Any, spec: ModelSpec) -> ModelInfo:
     """Say which of the three kinds a detector is."""
     if hasattr(model, "maps"):
-        return ModelInfo("maps", spec, Selection.from_test_cfg(model.test_cfg))
+        selection = Selection.from_test_cfg(model.test_cfg)
+        return ModelInfo("maps", spec, selection, contrast=getattr(model, "contrast", False))
     if hasattr(getattr(model, "bbox_head", None), "dense_outputs"):
         return ModelInfo("dense", spec, Selection.from_test_cfg(model.test_cfg))
     return ModelInfo("other", spec, Selection(score_thr=0))
@@ -52,9 +53,11 @@ class Graph(nn.Module):
         self.eval()
 
     def normalise(self, images: Tensor) -> Tensor:
-        """Turn (B, H, W, 3) uint8 RGB into the network's (B, 3, H, W) input."""
-        preprocessor = self.model.data_preprocessor
-        return (images.permute(0, 3, 1, 2).float() - preprocessor.mean) / preprocessor.std
+        """Turn (B, H, W, C) uint8 into the network's (B, C, H, W) input."""
+        mean, std = self.model.data_preprocessor.mean, self.model.data_preprocessor.std
+        if getattr(self.model, "contrast", False):
+            mean, std = mean[:1], std[:1]  # Floe models scale all bands alike.
+        return (images.permute(0, 3, 1, 2).float() - mean) / std
 
     def network(self, images: Tensor) -> tuple[Tensor, ...]:
         """Return the maps, or a dense head's logits, bins and priors."""
@@ -106,7 +109,8 @@ def to_onnx(model: nn.Module, info: ModelInfo) -> bytes:
 
     inputs, outputs = INPUTS[info.kind], OUTPUTS[info.kind]
     side = 2 * info.spec.pad_multiple if info.spec.pad_multiple < 128 else info.spec.pad_multiple
-    example = (torch.zeros(1, side, side, 3, dtype=torch.uint8), torch.ones(1, 2), torch.zeros(1))
+    image = torch.zeros(1, side, side, 3 + info.contrast, dtype=torch.uint8)
+    example = (image, torch.ones(1, 2), torch.zeros(1))
     axes = {
         "images": {0: "batch", 1: "height", 2: "width"},
         "scales": {0: "batch"},

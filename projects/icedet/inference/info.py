@@ -5,11 +5,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+import numpy as np
+
 from icedet.core.boxes import Selection
+from icedet.core.contrast import with_contrast
 from icedet.core.errors import IcedetError
 from icedet.core.spec import ModelSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 had no `contrast`.
 METADATA_KEY = "icedet"
 
 INPUTS = {"dense": ("images", "scales", "score_thr"), "maps": ("images",)}
@@ -27,12 +30,18 @@ class ModelInfo:
         spec: Classes and preprocessing.
         selection: The threshold and suppression settings of validation.
         int8: The network is quantised.
+        contrast: Its images have the fourth band of :mod:`icedet.core.contrast`.
     """
 
     kind: Literal["dense", "maps", "other"]
     spec: ModelSpec
     selection: Selection
     int8: bool = False
+    contrast: bool = False
+
+    def bands(self, rgb: np.ndarray, tone: float | None = None) -> np.ndarray:
+        """Return a letterboxed image as the network takes it. ``tone`` is that of its scene."""
+        return with_contrast(rgb, tone) if self.contrast else rgb
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
@@ -47,7 +56,9 @@ class ModelInfo:
                     f"up to {FORMAT_VERSION}. Upgrade icedet, or export the checkpoint again."
                 )
             spec, selection = ModelSpec.from_dict(fields["spec"]), Selection(**fields["selection"])
-            return cls(fields["kind"], spec, selection, fields["int8"])
+            return cls(
+                fields["kind"], spec, selection, fields["int8"], fields.get("contrast", False)
+            )
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise IcedetError(
                 f"{path}: lacks icedet's classes and preprocessing. Write it with `icedet export`."

@@ -38,7 +38,7 @@ def predict(predictor: Predictor, paths: Sequence[Path], out: Path, draw: bool =
     faintest = min(FAINTEST_DRAWN, predictor.default_score_thr)
 
     def finish(path: Path, rgb: np.ndarray, found: Detections) -> tuple[str, int, int, Detections]:
-        name = names[path]
+        name, _ = names[path], found.outlines  # Traced here, beside the other workers.
         if draw:
             from icedet.core.drawing import draw_detections
 

@@ -110,6 +110,10 @@ class Predictor:
         Reading, the network and ``finish`` run on worker threads, so they overlap.
         """
 
+        def is_roomy(rgb: np.ndarray) -> bool:
+            """One tile holds it, so it needs no workers, but it has room for a hollow floe."""
+            return self.tile and self.gives_maps and max(rgb.shape[:2]) > tiling.SEEN_WHOLE_PX
+
         def work(chunk: list[Image], overlapped: bool) -> Iterator[Any]:
             loaded: list[Any] = []
             for image in chunk:
@@ -121,27 +125,36 @@ class Predictor:
                 large = self.tile and tiling.is_large(self.spec, rgb.shape[1], rgb.shape[0])
                 loaded.append(_Large(image, rgb) if large else rgb)
             ready = [rgb for rgb in loaded if isinstance(rgb, np.ndarray)]
-            found = self._detect(ready, True, overlapped)
+            found = self._detect([rgb for rgb in ready if not is_roomy(rgb)], True, overlapped)
             for image, rgb in zip(chunk, loaded, strict=True):
-                yield finish(image, rgb, next(found)) if isinstance(rgb, np.ndarray) else rgb
+                if not isinstance(rgb, np.ndarray):
+                    yield rgb
+                else:
+                    yield finish(image, rgb, self._tiled(rgb) if is_roomy(rgb) else next(found))
 
         for result in self._overlap(work, images):
             if isinstance(result, _Large):
-                found = tiling.detect_large(self, result.rgb)
-                result = finish(result.image, result.rgb, found)
+                result = finish(result.image, result.rgb, self._tiled(result.rgb))
             yield result
+
+    def _tiled(self, rgb: np.ndarray) -> Detections:
+        found = tiling.detect_large(self, rgb)
+        return found if self.outlines else replace(found, outlines=None)
 
     def detect(self, images: Iterable[np.ndarray], resize: bool = True) -> Iterator[Detections]:
         """Yield results for uint8 RGB arrays, never tiling; at native pixels without ``resize``."""
         return self._overlap(lambda chunk, shared: self._detect(chunk, resize, shared), images)
 
-    def maps(self, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Yield a map model's (K, H, W) output for each (H, W, 3) uint8 RGB array."""
+    def maps(self, images: Iterable[np.ndarray], tone: float | None = None) -> Iterator[np.ndarray]:
+        """Yield a map model's (K, H, W) output for each (H, W, 3) uint8 RGB array.
+
+        Tiles of one scene need its ``tone``; see :func:`icedet.core.contrast.dividing_tone`.
+        """
         if not self.gives_maps:
             raise IcedetError(f"{self.path}: gives boxes, not maps. Use a floe model.")
 
         def work(chunk: list[np.ndarray], overlapped: bool) -> Iterator[np.ndarray]:
-            for batch in self._batches(chunk, resize=False):
+            for batch in self._batches(chunk, False, tone):
                 yield from _unpadded(self.runtime.run(batch, overlapped)[0], batch)
 
         return self._overlap(work, images)
@@ -163,7 +176,9 @@ class Predictor:
         for result in results:
             yield from result
 
-    def _batches(self, images: list[np.ndarray], resize: bool) -> Iterator[Batch]:
+    def _batches(
+        self, images: list[np.ndarray], resize: bool, tone: float | None = None
+    ) -> Iterator[Batch]:
         """Letterbox, and stack neighbours of one shape, so no result depends on its neighbours."""
         side = self.spec.img_size if resize and not self.spec.native_scale else None
         boxed = [
@@ -176,7 +191,8 @@ class Predictor:
             for part in parts:
                 inputs, scales, sizes = zip(*part, strict=True)
                 factors = np.array(scales, np.float32)
-                yield Batch(np.stack(inputs), factors, list(sizes), self.score_thr)
+                stacked = np.stack([self.runtime.info.bands(image, tone) for image in inputs])
+                yield Batch(stacked, factors, list(sizes), self.score_thr)
 
     def _detect(
         self, images: list[np.ndarray], resize: bool, overlapped: bool

@@ -79,7 +79,7 @@ def quantise(graph: bytes, info: ModelInfo, images: Sequence[Path]) -> bytes:
         image, scale = letterbox(
             rgb, None if spec.native_scale else spec.img_size, spec.pad_multiple
         )
-        return Batch(image[None], np.array([scale], np.float32), [], 1).feeds(info.kind)
+        return Batch(info.bands(image)[None], np.array([scale], np.float32), [], 1).feeds(info.kind)
 
     model = onnx.load_from_string(graph)
     _protect_names(model.graph, (*OUTPUTS[info.kind], *HEAD_TENSORS))

@@ -68,7 +68,7 @@ def survey_scene(
             on_progress(top / scene.height)
             return view.read(top, bottom)
 
-        found = detect_rows(predictor, read, *size, options.tiling)
+        found = detect_rows(predictor, read, *size, options.tiling, peek=view.peek)
 
     found, polygons, is_cut = floe_polygons(found, view.hidden)
     order = np.lexsort((*found.boxes[:, :2].T, -shapely.area(polygons)))

@@ -35,13 +35,18 @@ class SceneView:
         self.preview = np.zeros((*shape, 3), np.uint8)
         self.mask_is_used = [False] * len(masks)
 
-    def read(self, top: int, bottom: int) -> tuple[np.ndarray, np.ndarray | None]:
-        """Give rows to the tiler, with hidden pixels filled in."""
+    def peek(self, top: int, bottom: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return any rows as they are, and which of their pixels are not hidden."""
         rgb, valid = self._scene.read(0, top, self._scene.width, bottom - top)
         for index, mask in enumerate(self._masks):
             masked = mask(top, bottom)
             self.mask_is_used[index] |= bool(masked.any())
             valid = valid & ~masked
+        return rgb, valid
+
+    def read(self, top: int, bottom: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """Give rows to the tiler, from the top downwards, with hidden pixels filled in."""
+        rgb, valid = self.peek(top, bottom)
         is_clear = valid.all()
         self._add_to_preview(rgb, None if is_clear else valid, top)
         if is_clear:

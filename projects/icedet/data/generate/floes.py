@@ -151,6 +151,8 @@ def draw_floes(
     exponent: float | None = None,
     cover: float | None = None,
     largest_px: float | None = None,
+    brash: float | None = None,
+    cloud: float | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw one scene. Settings left at ``None`` are drawn too.
 
@@ -164,6 +166,8 @@ def draw_floes(
             looks the neighbours, then trim some floes.
         cover: The share of the picture under floes before that trimming.
         largest_px: The limit on diameters. By default 0.7 of the shorter side, at most 900.
+        brash: In place of a draw from the look's range.
+        cloud: Likewise.
 
     Returns:
         (H, W, 3) uint8 RGB, and an (H, W) int32 map that numbers the floes from 1 without
@@ -186,8 +190,9 @@ def draw_floes(
     pieces = pack_floes(rng, diameters, density, rng.uniform(*style.squeeze))
     pieces = press_together(pieces, rng.uniform(*style.press_px))
 
-    brash = rng.uniform(*style.brash) + rng.uniform(0.15, 0.45) * drift
-    share = _ice_share(rng, pieces, brash, rng.uniform(*style.texture))
+    brash = rng.uniform(*style.brash) if brash is None else brash
+    brash_map = brash + rng.uniform(0.15, 0.45) * drift
+    share = _ice_share(rng, pieces, brash_map, rng.uniform(*style.texture))
     water, ice = (
         (tone + style.tone_spread * (rng.uniform(-1, 1) + rng.uniform(-0.2, 0.2, 3)))
         .clip(0, 250)
@@ -204,7 +209,8 @@ def draw_floes(
             (wet.clip(0, 1) * share)[..., None] * np.array((75, 42, 28), np.float32) * rng.random()
         )
     opacity = None
-    if (cloud := rng.uniform(*style.cloud)) > 0:
+    cloud = rng.uniform(*style.cloud) if cloud is None else cloud
+    if cloud > 0:
         opacity = _add_cloud(rng, picture, cloud)
 
     boxes, _, hidden = measure_regions(pieces, opacity)

@@ -16,7 +16,7 @@ class Batch:
     """Letterboxed images of one shape.
 
     Attributes:
-        images: (B, H, W, 3) uint8 RGB.
+        images: (B, H, W, C) uint8, as ``ModelInfo.bands`` gives them.
         scales: (B, 2) float32 factors from source to input pixels, x then y.
         sizes: Each source's (width, height).
         score_thr: Candidates under it need not be decoded.

@@ -4,7 +4,7 @@
 ``wide`` completes the largest floes of maps, and ``detect`` chooses the path.
 """
 
-from icedet.inference.tiling.detect import detect_large, detect_rows, is_large
+from icedet.inference.tiling.detect import SEEN_WHOLE_PX, detect_large, detect_rows, is_large
 from icedet.inference.tiling.windows import Tiling
 
-__all__ = ["Tiling", "detect_large", "detect_rows", "is_large"]
+__all__ = ["SEEN_WHOLE_PX", "Tiling", "detect_large", "detect_rows", "is_large"]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from icedet.inference.predictor import Predictor
 
 MAP_TILE_PX = 1024
+SEEN_WHOLE_PX = 256  # A map model has learnt the insides of floes in pictures of this side.
 SMALLEST_TILE_PX = 192
 
 
@@ -79,6 +80,7 @@ def detect_rows(
     height: int,
     tiling: Tiling | None = None,
     is_photo: bool = False,
+    peek: ReadRows | None = None,
 ) -> Detections:
     """Search an image at its own scale, holding one row of tiles at a time.
 
@@ -89,15 +91,17 @@ def detect_rows(
         height: Of the image.
         tiling: The grid.
         is_photo: The model learnt on whole pictures, so coarse passes count as much as tiles.
+        peek: Gives any rows ahead of the search, if ``read`` cannot.
     """
     # Imported here because most images are not large, and Shapely takes time to load.
     from icedet.inference.tiling.boxes import detect_boxes, source_tile
-    from icedet.inference.tiling.maps import detect_maps
+    from icedet.inference.tiling.maps import detect_maps, scene_tone
 
     tiling, spec = tiling or Tiling(), predictor.spec
     if predictor.gives_maps:
         tile = max(tiling.tile_px or MAP_TILE_PX, SMALLEST_TILE_PX)
-        found = detect_maps(predictor, read, width, height, Tiling(tile, tiling.shift_px))
+        tone = scene_tone(peek or read, height)
+        found = detect_maps(predictor, read, width, height, Tiling(tile, tiling.shift_px), tone)
     else:
         tile = source_tile(spec, is_photo)
         tile = min(tiling.tile_px or tile, tile)

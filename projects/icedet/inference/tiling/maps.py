@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 
+from icedet.core.contrast import dividing_tone
 from icedet.core.detections import Detections
 from icedet.core.outlines import HALO_PX, floes_from_maps, quantise
 from icedet.core.spec import ModelSpec
+from icedet.core.stretch import sample_windows
 from icedet.inference.overlap import ordered_map
 from icedet.inference.tiling.wide import Overview, complete_wide_floes, is_wide, outer_ring
 from icedet.inference.tiling.windows import ReadRows, Tiling, lay_out, linked_groups, seams
@@ -50,8 +52,13 @@ class _Piece:
     stop: int
 
 
+def scene_tone(peek: ReadRows, height: int) -> float:
+    """Return the tone that parts ice from water, from the rows that also decide the stretch."""
+    return dividing_tone(peek(top, top + rows) for _, top, _, rows in sample_windows(1, height))
+
+
 def detect_maps(
-    predictor: "Predictor", read: ReadRows, width: int, height: int, tiling: Tiling
+    predictor: "Predictor", read: ReadRows, width: int, height: int, tiling: Tiling, tone: float
 ) -> Detections:
     """Return each floe once, best score first. See ``detect.detect_rows`` for the arguments."""
     spec, score_thr = predictor.spec, predictor.score_thr
@@ -61,7 +68,7 @@ def detect_maps(
     overview = Overview(read, width, height)
     # While the network runs on one strip, the next is read and the last is decoded.
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as decoder:
-        rows = _stitched_rows(predictor, overview.read_through, width, height, tiling, reader)
+        rows = _stitched_rows(predictor, overview.read_through, width, height, tiling, tone, reader)
         strips = _with_margins(rows, height)
         for whole, crossing in ordered_map(decoder, partial(_decode, spec=spec), strips, 2):
             parts.append(whole[(whole.scores >= score_thr) | is_wide(whole, overview.size)])
@@ -71,7 +78,7 @@ def detect_maps(
     found = Detections.concatenate(parts)
     if is_wide(found, overview.size).any():
         coarse = detect_maps(
-            predictor, overview.read, overview.rgb.shape[1], len(overview.rgb), tiling
+            predictor, overview.read, overview.rgb.shape[1], len(overview.rgb), tiling, tone
         )
         found = complete_wide_floes(found, coarse, overview)
     order = np.argsort(-found.scores, kind="stable")
@@ -84,6 +91,7 @@ def _stitched_rows(
     width: int,
     height: int,
     tiling: Tiling,
+    tone: float,
     reader: ThreadPoolExecutor,
 ) -> Iterator[np.ndarray]:
     """Yield the image's (K, H, W) uint8 maps, one row of tiles after another."""
@@ -101,7 +109,7 @@ def _stitched_rows(
             if valid is None or valid[own, x1:x2].any()
         ]
         stitched = np.zeros((MAP_COUNT, stop - start, width), np.uint8)
-        results = predictor.maps([rgb[:, left:right] for left, right, _, _ in tiles])
+        results = predictor.maps([rgb[:, left:right] for left, right, _, _ in tiles], tone)
         for (left, _, x1, x2), maps in zip(tiles, results, strict=True):
             stitched[:, :, x1:x2] = quantise(maps[:, own, x1 - left : x2 - left])
         if valid is not None:

@@ -1,5 +1,6 @@
 """The floe model behind MMDetection's detector interface."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,15 @@ from mmdet.structures import DetDataSample, SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from icedet.core.contrast import dividing_tone, with_contrast
 from icedet.core.errors import IcedetError
 from icedet.core.outlines import floes_from_maps
 from icedet.core.sizes import SIZE_CLASSES
 from icedet.core.spec import ModelSpec
 from icedet.models.floes.targets import instances_from_boxes
 from icedet.registry import MODELS
+
+MISLEADING_LEVELS = (9, 90)
 
 
 @MODELS.register_module()
@@ -29,6 +33,8 @@ class FloeDetector(BaseDetector):
         size_rule: ``dict(limits_px=(32, 128))``, or ``None`` when the classes are not sizes.
         test_cfg: ``score_thr`` and ``alternatives``, for
             :func:`~icedet.core.outlines.floes_from_maps`.
+        misleading_share: Of training pictures that get a wrong dividing tone. Cloud or land can
+            set a scene's tone far from any floe's edge, and the network must then ignore it.
     """
 
     def __init__(
@@ -39,6 +45,7 @@ class FloeDetector(BaseDetector):
         num_classes: int,
         size_rule: dict[str, Any] | None = None,
         test_cfg: dict[str, Any] | None = None,
+        misleading_share: float = 0.15,
         data_preprocessor: dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | None = None,
     ) -> None:
@@ -54,9 +61,26 @@ class FloeDetector(BaseDetector):
         self._spec = ModelSpec(classes, 0, size_limits_px=limits_px or None, native_scale=True)
         self.test_cfg = test_cfg or dict(score_thr=0.001)
         self.backbone, self.neck, self.head = map(MODELS.build, (backbone, neck, head))
+        self.contrast: bool = getattr(self.backbone, "contrast", False)
+        self.misleading_share = misleading_share
 
     def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
+        """Take RGB between 0 and 1, with or without the contrast band."""
+        if self.contrast and batch_inputs.shape[1] == 3:
+            batch_inputs = self._with_contrast(batch_inputs)
         return self.neck(self.backbone(batch_inputs))
+
+    def _with_contrast(self, batch_inputs: Tensor) -> Tensor:
+        pixels = (batch_inputs.detach().permute(0, 2, 3, 1) * 255).round_().clamp_(0, 255)
+        pictures = []
+        for rgb in pixels.byte().contiguous().cpu().numpy():
+            tone = dividing_tone([(rgb, None)])
+            if self.training and torch.is_grad_enabled() and torch.rand(()) < self.misleading_share:
+                least, most = MISLEADING_LEVELS
+                side, distance = torch.rand(2).tolist()
+                tone += math.copysign(least * (most / least) ** distance, side - 0.5)
+            pictures.append(with_contrast(rgb, tone))
+        return torch.from_numpy(np.stack(pictures)).to(batch_inputs).permute(0, 3, 1, 2) / 255
 
     def _forward(
         self, batch_inputs: Tensor, batch_data_samples: SampleList | None = None

@@ -55,19 +55,25 @@ class FloeEncoder(BaseModule):
         channels: The width of each level.
         blocks: Its number of residual blocks.
         norm_cfg: The norm after each convolution, if any.
+        contrast: Take the band of :mod:`icedet.core.contrast` after the three colours.
     """
 
     def __init__(
-        self, channels: Sequence[int], blocks: Sequence[int], norm_cfg: dict[str, Any] | None = None
+        self,
+        channels: Sequence[int],
+        blocks: Sequence[int],
+        norm_cfg: dict[str, Any] | None = None,
+        contrast: bool = False,
     ) -> None:
         super().__init__()
+        self.contrast = contrast
         self.levels = nn.ModuleList(
             nn.Sequential(
                 conv_block(before, width, 3 if level else 4, stride=2, norm_cfg=norm_cfg),
                 *(Residual(width, norm_cfg) for _ in range(count)),
             )
             for level, ((before, width), count) in enumerate(
-                zip(pairwise([3, *channels]), blocks, strict=True)
+                zip(pairwise([3 + contrast, *channels]), blocks, strict=True)
             )
         )
 
