@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
     from icedet.inference.predictor import Predictor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def load(model: str | os.PathLike[str], **options: Any) -> Predictor:

@@ -102,10 +102,16 @@ def learning_settings(config: Config) -> dict[str, str]:
 
 
 def require_same_run(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
-    remedy = "Resume it as it was, or start a new run from its last.pth with --weights."
+    remedy = (
+        "Resume it as it was, which its own config.py records, or start a new run from its "
+        "last.pth with --weights."
+    )
     if earlier["data_fingerprint"] != now["data_fingerprint"]:
         raise IcedetError(f"The data has changed since the run in {folder} began. {remedy}")
-    for key in sorted(earlier["settings"].keys() & now["settings"].keys(), key=len):
-        before, after = earlier["settings"][key], now["settings"][key]
+    old, new = earlier["settings"], now["settings"]
+    # A later release may add keys, but in the model one that comes or goes can change the weights.
+    keys = (old.keys() & new.keys()) | {key for key in old | new if key.startswith("model.")}
+    for key in sorted(keys, key=len):
+        before, after = old.get(key, "nothing"), new.get(key, "nothing")
         if before != after:
             raise IcedetError(f"The run in {folder} has {key} = {before}, not {after}. {remedy}")
