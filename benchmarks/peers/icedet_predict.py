@@ -20,6 +20,8 @@ def main() -> None:
         name: lambda f, model=model: map(len, model.stream(f)) for name, model in models.items()
     }
     ways["int8 calls"] = lambda f: (len(models["int8"](path)) for path in sorted(f.iterdir()))
+    if floes := models.get("floes"):
+        ways["floes with outlines"] = lambda f: (len(one.outlines) for one in floes.stream(f))
     print(json.dumps(time_folders(ways, job["folders"])))
 
 

@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools.mask import encode
 
 from icedet.core.errors import IcedetError
 from icedet.core.sizes import SIZE_CLASSES
 from icedet.data.formats import collector, folder, text
 from icedet.data.labels import fingerprint, with_classes
 from icedet.data.loading import load_labels
-from icedet.data.masks import encode_runs
 from label_sets import (
     CLASSES,
     LAYOUTS,
@@ -203,9 +203,10 @@ def test_every_kind_of_mask_gives_the_same_pixels(tmp_path, source):
             shape |= {"shape_type": "mask", "points": [[8, 4], [23, 19]], "mask": mask}
         put(write_set(tmp_path, "labelme", labels) / "train/a.json", {"shapes": [shape]})
     else:
+        code = encode(np.asfortranarray(L_MASK, np.uint8))
         shapes = {
             "polygon": [L_POLYGON],
-            "runs": encode_runs(L_MASK),
+            "runs": {"size": list(L_MASK.shape), "counts": code["counts"].decode()},
             "plain runs": plain_runs(L_MASK),
         }
         fields = (
@@ -234,6 +235,16 @@ def test_labelme_groups_circles_and_points(tmp_path, capsys):
     expected = [("Floe", [0, 0, 29, 9]), ("Floe", [45, 15, 55, 25])]
     assert contents(load_labels(tmp_path)) == {"train": {"a": expected}}
     assert "points and lines left out: 1" in capsys.readouterr().err
+
+
+def test_a_labelme_label_may_be_an_emoji_but_not_null(tmp_path):
+    put_image(tmp_path / "a.JPG")
+    shape = {"label": "ice 🧊", "points": [[0, 0], [9, 9]], "shape_type": "rectangle"}
+    put(tmp_path / "a.json", {"shapes": [shape]})
+    assert load_labels(tmp_path).classes == ("ice 🧊",)
+    put(tmp_path / "a.json", {"shapes": [shape, shape | {"label": None}]})
+    with pytest.raises(IcedetError, match=r"shape 2.*no class name"):
+        load_labels(tmp_path)
 
 
 def test_voc_difficult_objects_and_the_xml_of_cvat_s_labelme(tmp_path):

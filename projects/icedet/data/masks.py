@@ -49,13 +49,6 @@ def rings_box(rings: Rings) -> list[float]:
     return [*points.min(0), *points.max(0)]
 
 
-def encode_runs(mask: np.ndarray) -> dict[str, Any]:
-    from pycocotools.mask import encode
-
-    code = encode(np.asfortranarray(mask, np.uint8))
-    return {"size": list(mask.shape), "counts": code["counts"].decode()}
-
-
 def decode_runs(code: dict[str, Any]) -> np.ndarray:
     """Return the (H, W) bool mask of a run-length code, compressed or not."""
     counts = code["counts"]
