@@ -24,7 +24,7 @@ class ColourPredictor(Predictor):
     def __init__(self, classes=("mixed rime", "glaze"), img_size=320, tile=True):
         self.path, self.spec = Path("colours"), ModelSpec(classes, img_size)
         self.class_names, self.score_thr, self.tile = classes, 0.25, tile
-        self.default_score_thr, self.gives_maps = 0.25, False
+        self.default_score_thr, self.gives_maps, self.outlines = 0.25, False, True
         self.runtime = SimpleNamespace(workers=2, batch_size=1, batches_after=0)
         self._pool = ThreadPoolExecutor(2)
 

@@ -21,7 +21,13 @@ from zoo_support import HEAVY, LIGHT, from_scratch
 pytestmark = pytest.mark.slow
 
 SIDE, CROPS, MIN_FLOE_PX = 64, 4, 14
-STEPS = {"yolov7_tiny": 150, "asf-yolo_n": 150, "yolov5-improved_n": 130, "tood_r50": 180}
+STEPS = {
+    "yolov7_tiny": 150,
+    "asf-yolo_n": 150,
+    "yolov5-improved_n": 130,
+    "tood_r50": 180,
+    "yolov9_t": 150,
+}
 USUAL_STEPS = 100
 # YOLOv5's objectness and class losses are weighted for runs of many thousand steps.
 HURRIED_ANCHORS = {

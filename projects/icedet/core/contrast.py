@@ -29,7 +29,7 @@ def dividing_tone(parts: Iterable[tuple[np.ndarray, np.ndarray | None]]) -> floa
     """
     counts = np.zeros(256)
     for rgb, valid in parts:
-        kept = ~cv2.inRange(rgb, _PADDING, _PADDING)
+        kept = cv2.bitwise_not(cv2.inRange(rgb, _PADDING, _PADDING))
         if valid is not None:
             kept *= valid
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)

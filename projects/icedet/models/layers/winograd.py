@@ -83,7 +83,7 @@ def _split(x: Tensor) -> tuple[Tensor, ...]:
 
 
 def _join(parts: list[Tensor]) -> Tensor:
-    return (torch.cat(parts) if len(parts) > 1 else parts[0]).permute(0, 3, 1, 2)
+    return torch.cat([part.permute(0, 3, 1, 2) for part in parts])
 
 
 class WinogradConv(torch.autograd.Function):
