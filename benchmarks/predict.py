@@ -24,6 +24,7 @@ from icedet.inference.model_files import shipped_models
 PEER = harness.PEERS / "ultralytics_predict.py"
 SCORE_THR = 0.25
 DISTINCT_IMAGES = 64
+ROUNDS = 3
 # What is compared: (ours, theirs, the ratio aimed at).
 RATIOS = {
     "checkpoint, default settings": ("checkpoint", "checkpoint", 3.0),
@@ -153,9 +154,17 @@ def paper_costs(args: argparse.Namespace) -> dict[str, Any]:
     figures = {}
     print()
     for config, (baseline, aim) in PAPERS.items():
+        # Taking turns, and the best of each, keeps a busy moment from counting against one model.
+        timed = [
+            benchmark(name, seconds=args.seconds / ROUNDS, threads=args.threads, device="cpu")
+            for name in (config, baseline) * ROUNDS
+        ]
         paper, plain = (
-            benchmark(name, seconds=args.seconds, threads=args.threads, device="cpu")
-            for name in (config, baseline)
+            replace(
+                min(runs, key=lambda run: run.latency_ms),
+                images_per_second=max(run.images_per_second for run in runs),
+            )
+            for runs in (timed[::2], timed[1::2])
         )
         latency = paper.latency_ms / plain.latency_ms
         stream = plain.images_per_second / paper.images_per_second

@@ -12,7 +12,7 @@ from icedet.inference import cache, convert
 from icedet.inference.model_files import find_model
 from icedet.inference.runtimes import choice, hardware
 from icedet.inference.runtimes.onnx_runtime import providers
-from inference_support import assert_same, picture
+from inference_support import assert_same, picture, validated, write_model
 
 
 @pytest.fixture
@@ -163,3 +163,12 @@ def test_a_gpu_that_no_installed_build_can_use_is_passed_over(onnx_export, monke
     assert icedet.load(onnx_export).runtime.name == "openvino"
     with pytest.raises(IcedetError, match="onnxruntime-gpu"):
         icedet.load(onnx_export, device="cuda")
+
+
+def test_an_upstream_head_takes_the_threshold_and_gives_the_same_boxes(tmp_path):
+    path, rgb = write_model(tmp_path / "v3.pth", "yolov3-tiny_sea-ice", side=64), picture(64, 64)
+    model = icedet.load(path, device="cpu", threads=1)
+    for score_thr in (0.27, 0.1):  # The second call shows that a raised threshold comes down.
+        model.score_thr = score_thr
+        assert_same(model(rgb), validated(path, rgb, score_thr))
+        assert model.runtime._graph.model.bbox_head.test_cfg.score_thr == score_thr

@@ -85,6 +85,8 @@ def benchmark(
         model = config_or_model
         if _is_config(model):
             model = _untrained(model, img_size, Path(folder, "untrained.pth"))
+            # Untrained scores lie near one half, and suppressing them all would take the most time.
+            options["score_thr"] = 1
         predictor = Predictor(model, **options)
         spec = predictor.spec
         if img_size not in (None, spec.img_size) and not spec.native_scale:

@@ -42,6 +42,8 @@ class TorchRuntime(Runtime):
         if device != "cpu":
             self.batch_size, self.workers = GPU_BATCH_SIZE, min(MOST_WORKERS, max(2, threads or 2))
             self.precision = "float16" if half and self.info.kind != "other" else "float32"
+        settings = (getattr(module, "test_cfg", None) or {} for module in model.modules())
+        self._floors = [(one, one["score_thr"]) for one in settings if "score_thr" in one]
         self._turn = threading.Lock()  # Upstream heads keep their prior grid between calls.
 
     def run(self, batch: Batch, overlapped: bool = False) -> list[np.ndarray]:
@@ -63,6 +65,8 @@ class TorchRuntime(Runtime):
     def _predict(self, images: torch.Tensor, batch: Batch) -> tuple[torch.Tensor, ...]:
         from mmdet.structures import DetDataSample
 
+        for settings, floor in self._floors:  # Spares it suppressing boxes that nobody asked for.
+            settings["score_thr"] = max(floor, batch.score_thr)
         shape = tuple(images.shape[1:3])
         samples = [
             DetDataSample(
