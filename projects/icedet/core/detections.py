@@ -8,19 +8,21 @@ from typing import Any, Self
 import numpy as np
 
 Rings = list[np.ndarray]
+Tracer = Callable[[np.ndarray], Rings]
+"""Gives the rings of the rows that it is asked for."""
 
 
 class _OnFirstUse:
-    """A field that may be given as a function, which is called when the field is first read."""
+    """A field that may be given as a :data:`Tracer`, which is called when it is first read."""
 
     def __get__(self, owner: Any, kind: Any = None) -> Rings | None:
         if owner is None:
             return None
         if callable(rings := owner.__dict__["outlines"]):
-            rings = owner.__dict__["outlines"] = rings()
+            rings = owner.__dict__["outlines"] = rings(np.arange(len(owner)))
         return rings
 
-    def __set__(self, owner: Any, rings: Rings | Callable[[], Rings] | None) -> None:
+    def __set__(self, owner: Any, rings: Rings | Tracer | None) -> None:
         owner.__dict__["outlines"] = rings
 
 
@@ -56,28 +58,29 @@ class Detections:
     @classmethod
     def concatenate(cls, parts: Sequence["Detections"]) -> Self:
         """Join one or more results of the same model."""
-        outlined = [part.outlines for part in parts if part.outlines is not None]
+        outlined = [(part._rings, len(part)) for part in parts if part._rings is not None]
         return cls(
             np.concatenate([part.boxes for part in parts]),
             np.concatenate([part.scores for part in parts]),
             np.concatenate([part.labels for part in parts]),
             parts[0].class_names,
-            [ring for rings in outlined for ring in rings] if outlined else None,
+            partial(_joined, outlined) if outlined else None,
         )
+
+    @property
+    def _rings(self) -> Rings | Tracer | None:
+        return self.__dict__["outlines"]
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def __getitem__(self, index: Any) -> Self:
         """Select by integer, slice, index array or boolean mask."""
-        rows = np.atleast_1d(np.arange(len(self))[index])
-        outlines = self.__dict__["outlines"]
-        if callable(outlines):
-            outlines = partial(_select, self, rows)
-        elif outlines is not None:
-            outlines = _select(self, rows)
+        rows, rings = np.atleast_1d(np.arange(len(self))[index]), self._rings
+        if rings is not None:
+            rings = partial(_selected, rings, rows) if callable(rings) else _take(rings, rows)
         return type(self)(
-            self.boxes[rows], self.scores[rows], self.labels[rows], self.class_names, outlines
+            self.boxes[rows], self.scores[rows], self.labels[rows], self.class_names, rings
         )
 
     def transformed(
@@ -86,10 +89,29 @@ class Detections:
         """Return a copy with every (x, y) moved to ``(x, y) * scale + offset``."""
         factor, shift = np.array(scale, np.float32), np.array(offset, np.float32)
         boxes = self.boxes.reshape(-1, 2) * factor + shift
-        outlines = self.outlines and [ring * factor + shift for ring in self.outlines]
-        return type(self)(boxes, self.scores, self.labels, self.class_names, outlines)
+        rings = None if self._rings is None else partial(_moved, self._rings, factor, shift)
+        return type(self)(boxes, self.scores, self.labels, self.class_names, rings)
 
 
-def _select(found: Detections, rows: np.ndarray) -> Rings:
-    rings = found.outlines or []
-    return [rings[row] for row in rows]
+def _take(rings: Rings | Tracer, rows: np.ndarray) -> Rings:
+    if callable(rings):
+        return rings(rows)
+    return [rings[row] for row in rows.tolist()]
+
+
+def _selected(rings: Tracer, kept: np.ndarray, rows: np.ndarray) -> Rings:
+    return _take(rings, kept[rows])
+
+
+def _moved(rings: Rings | Tracer, factor: np.ndarray, shift: np.ndarray, rows: np.ndarray) -> Rings:
+    return [ring * factor + shift for ring in _take(rings, rows)]
+
+
+def _joined(parts: list[tuple[Rings | Tracer, int]], rows: np.ndarray) -> Rings:
+    starts = np.cumsum([0, *(count for _, count in parts)])
+    owners = starts.searchsorted(rows, side="right") - 1
+    taken = {
+        owner: iter(_take(parts[owner][0], rows[owners == owner] - starts[owner]))
+        for owner in np.unique(owners).tolist()
+    }
+    return [next(taken[owner]) for owner in owners.tolist()]

@@ -145,9 +145,15 @@ class _Runs(NamedTuple):
         np.maximum.at(sides[3], owners, rows + 1)
         return sides.T[1:].astype(np.int64)
 
-    def trace(self, numbers: np.ndarray, boxes: np.ndarray) -> list[np.ndarray]:
-        labels = self.owners.repeat(self.lengths).reshape(-1, self.width)
-        return trace_outlines(labels, numbers, boxes)
+    def trace(self, numbers: np.ndarray, boxes: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+        """Return the rings of some ``rows`` of the regions with these numbers and boxes."""
+        numbers, boxes = numbers[rows], boxes[rows]
+        if not len(rows):
+            return []
+        top, bottom = boxes[:, 1].min(), boxes[:, 3].max()
+        own = slice(*self.starts.searchsorted(np.int32([top, bottom]) * np.int32(self.width)))
+        labels = self.owners[own].repeat(self.lengths[own]).reshape(-1, self.width)
+        return trace_outlines(labels, numbers, boxes, top)
 
 
 def measure_regions(
@@ -168,29 +174,33 @@ def measure_regions(
     return runs.boxes(), areas[1:].astype(np.int64), sums[1:] / np.maximum(areas[1:], 1)
 
 
-def trace_outlines(labels: np.ndarray, numbers: np.ndarray, boxes: np.ndarray) -> list[np.ndarray]:
+def trace_outlines(
+    labels: np.ndarray, numbers: np.ndarray, boxes: np.ndarray, top: int = 0
+) -> list[np.ndarray]:
     """Return a (K, 2) float32 x, y ring on the outer pixel edges of each numbered region.
 
     Regions must be 4-connected and lie in their (N, 4) integer xyxy ``boxes``. A ring is then
-    simple, and its area is the region's pixel count with holes filled.
+    simple, and its area is the region's pixel count with holes filled. ``labels`` may be only
+    the map's rows from ``top``.
     """
     rings: dict[int, np.ndarray] = {}
     height_classes = np.frexp(np.maximum(boxes[:, 3] - boxes[:, 1], 8))[1] >> 1
     for height_class in set(height_classes.tolist()):
         rows = np.flatnonzero(height_classes == height_class)
-        traced = _trace_side_by_side(labels, numbers[rows], boxes[rows])
+        traced = _trace_side_by_side(labels, numbers[rows], boxes[rows], top)
         rings.update(zip(rows.tolist(), traced, strict=True))
     return [rings[row] for row in range(len(boxes))]
 
 
 def _trace_side_by_side(
-    labels: np.ndarray, numbers: np.ndarray, boxes: np.ndarray
+    labels: np.ndarray, numbers: np.ndarray, boxes: np.ndarray, top: int
 ) -> list[np.ndarray]:
     """Lay the regions out in a row, apart, so that one call of OpenCV traces them all."""
     widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
     lefts = np.cumsum(widths + 1) - widths
     shelf = np.zeros((heights.max(), lefts[-1] + widths[-1]), bool)
-    for number, left, x1, y1, x2, y2 in np.column_stack([numbers, lefts, boxes]).tolist():
+    places = np.column_stack([numbers, lefts, boxes - (0, top, 0, top)])
+    for number, left, x1, y1, x2, y2 in places.tolist():
         shelf[: y2 - y1, left : left + x2 - x1] = labels[y1:y2, x1:x2] == number
     doubled = cv2.resize(shelf.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
     contours = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -26,6 +27,8 @@ BULKY_BYTES = 1 << 23  # Larger arrays are not held back to fill a batch.
 
 Image = str | os.PathLike[str] | np.ndarray
 Result = TypeVar("Result")
+
+_thread = threading.local()
 
 
 @dataclass
@@ -83,7 +86,7 @@ class Predictor:
         self.score_thr = self.default_score_thr if score_thr is None else score_thr
         self.outlines, self.tile = outlines, tile
         # A spare thread has the next image ready while the others wait for the interpreter.
-        self._pool = ThreadPoolExecutor(self.runtime.workers + 1, "icedet")
+        self._pool = ThreadPoolExecutor(self.runtime.workers + 1, "icedet", _mark_as_worker)
 
     @overload
     def __call__(self, images: Image) -> Detections: ...
@@ -170,7 +173,8 @@ class Predictor:
         every = itertools.chain(iter(first), rest)
         del first
         if few:
-            results: Iterable[Iterable[Result]] = (work(chunk, False) for chunk in every)
+            is_worker = hasattr(_thread, "is_worker")
+            results: Iterable[Iterable[Result]] = (work(chunk, is_worker) for chunk in every)
         else:
             results = ordered_map(self._pool, lambda c: list(work(c, True)), every, 2 * workers)
         for result in results:
@@ -220,6 +224,10 @@ class Predictor:
             found = floes_from_maps(one, self.spec, self.score_thr, outlines=self.outlines)
             resized = (scale_x, scale_y) != (1, 1)
             yield found.transformed(scale=(1 / scale_x, 1 / scale_y)) if resized else found
+
+
+def _mark_as_worker() -> None:
+    _thread.is_worker = True
 
 
 def _unpadded(maps: np.ndarray, batch: Batch) -> Iterator[np.ndarray]:

@@ -62,16 +62,16 @@ def detect_maps(
 ) -> Detections:
     """Return each floe once, best score first. See ``detect.detect_rows`` for the arguments."""
     spec, score_thr = predictor.spec, predictor.score_thr
-    parts = [Detections.empty(spec.classes)]
-    parts[0].outlines = []
+    parts: list[Detections] = []
     pieces: list[_Piece] = []
     overview = Overview(read, width, height)
+    decode = partial(_decode, spec=spec, score_thr=score_thr, size=overview.size)
     # While the network runs on one strip, the next is read and the last is decoded.
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as decoder:
         rows = _stitched_rows(predictor, overview.read_through, width, height, tiling, tone, reader)
         strips = _with_margins(rows, height)
-        for whole, crossing in ordered_map(decoder, partial(_decode, spec=spec), strips, 2):
-            parts.append(whole[(whole.scores >= score_thr) | is_wide(whole, overview.size)])
+        for whole, crossing in ordered_map(decoder, decode, strips, 2):
+            parts.append(whole)
             pieces.extend(crossing)
     if pieces:
         parts.append(_join(pieces, spec))
@@ -130,7 +130,9 @@ def _with_margins(rows: Iterator[np.ndarray], height: int) -> Iterator[_Strip]:
             held, top, start = held[:, dropped:], top + dropped, stop
 
 
-def _decode(strip: _Strip, spec: ModelSpec) -> tuple[Detections, list[_Piece]]:
+def _decode(
+    strip: _Strip, spec: ModelSpec, score_thr: float, size: tuple[int, int]
+) -> tuple[Detections, list[_Piece]]:
     """Return the floes that lie between a strip's seams, and the pieces of those that cross."""
     # No threshold yet: a weak piece may belong to a strong floe.
     found = floes_from_maps(strip.maps, spec, 0.0, alternatives=False)
@@ -144,7 +146,10 @@ def _decode(strip: _Strip, spec: ModelSpec) -> tuple[Detections, list[_Piece]]:
             crossing.outlines or [], crossing.scores, crossing.labels, strict=True
         )
     ]
-    return found[is_whole], pieces
+    whole = found[is_whole & ((found.scores >= score_thr) | is_wide(found, size))]
+    if strip.stop - strip.start < size[1]:
+        _ = whole.outlines  # Traced beside the network, which also frees this strip's labels.
+    return whole, pieces
 
 
 def _between(shapes: np.ndarray, tops: np.ndarray, bottoms: np.ndarray) -> np.ndarray:

@@ -69,23 +69,26 @@ def outer_ring(shape: shapely.Geometry) -> np.ndarray | None:
 
 def complete_wide_floes(fine: Detections, coarse: Detections, overview: Overview) -> Detections:
     """Fill in the floes of ``fine`` that ``coarse``, in the overview's pixels, also shows."""
-    rings, wide = fine.outlines or [], is_wide(fine, overview.size)
+    wide = is_wide(fine, overview.size)
+    wide_rings = dict(zip(np.flatnonzero(wide), fine[wide].outlines or [], strict=True))
     centres = (fine.boxes[:, :2] + fine.boxes[:, 2:]) / 2
     tree, keep, completed = shapely.STRtree(shapely.points(centres)), np.ones(len(fine), bool), []
     coarse = coarse[longest_sides(coarse.boxes) * FACTOR >= WIDE_PX / 2]
     for box, ring, score in zip(coarse.boxes, coarse.outlines or [], coarse.scores, strict=True):
         near = tree.query(shapely.box(*box * FACTOR))
         near = near[keep[near]]
-        crop = _Crop(overview, box, ring)
-        parts = [row for row in near[wide[near]] if crop.holds(rings[row])]
-        if not parts or not crop.is_outlined_by([rings[row] for row in parts]):
+        if not wide[near].any():
             continue
-        shapes = [crop.inside(), *(shapely.Polygon(rings[row]) for row in parts)]
-        outline = outer_ring(shapely.union_all(shapes))
+        crop = _Crop(overview, box, ring)
+        parts = [row for row in near[wide[near]] if crop.holds(wide_rings[row])]
+        rings = [wide_rings[row] for row in parts]
+        if not parts or not crop.is_outlined_by(rings):
+            continue
+        outline = outer_ring(shapely.union_all([crop.inside(), *map(shapely.Polygon, rings)]))
         if outline is None:
             continue
         others = near[shapely.contains_xy(shapely.Polygon(outline), *centres[near].T)]
-        keep[[*parts, *(row for row in others if crop.lies_on_ice(rings[row]))]] = False
+        keep[[*parts, *(row for row in others if crop.lies_on_ice(fine.boxes[row]))]] = False
         corners = np.array([*outline.min(axis=0), *outline.max(axis=0)])
         scores, labels = np.array([max(score, fine.scores[parts].max())]), fine.labels[parts[:1]]
         completed.append(Detections(corners, scores, labels, fine.class_names, [outline]))
@@ -93,7 +96,7 @@ def complete_wide_floes(fine: Detections, coarse: Detections, overview: Overview
 
 
 class _Crop:
-    """The overview around one of its floes. Rings given to the methods are in full-size pixels."""
+    """The overview around one of its floes. The methods take shapes in full-size pixels."""
 
     def __init__(self, overview: Overview, box: np.ndarray, ring: np.ndarray) -> None:
         self._size = overview.size
@@ -136,9 +139,9 @@ class _Crop:
         ring = trace_outline(parts == 1 + sizes[1:, cv2.CC_STAT_AREA].argmax())
         return shapely.Polygon((ring + self._corner) * FACTOR) & shapely.box(0, 0, *self._size)
 
-    def lies_on_ice(self, ring: np.ndarray) -> bool:
+    def lies_on_ice(self, box: np.ndarray) -> bool:
         """Tell a patch of this floe's surface from a floe afloat in a lake or a bay of it."""
-        x1, y1 = np.maximum(ring.min(axis=0) / FACTOR - self._corner - 2, 0).astype(int)
-        x2, y2 = (ring.max(axis=0) / FACTOR - self._corner + 3).astype(int)
+        x1, y1 = np.maximum(box[:2] / FACTOR - self._corner - 2, 0).astype(int)
+        x2, y2 = (box[2:] / FACTOR - self._corner + 3).astype(int)
         around = self._grey[y1:y2, x1:x2]
         return bool(np.mean(around < self._water_below) < 0.1)
