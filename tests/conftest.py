@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,8 @@ def private_cache(tmp_path_factory):
 
 
 def pytest_runtest_setup(item):
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
     if item.get_closest_marker("cuda"):
         import torch
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import typer
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 from typer.testing import CliRunner
@@ -184,6 +184,8 @@ def unwritten_set(names, rare=()):
     ],
 )
 @given(sizes=st.lists(st.integers(1, 6), min_size=4, max_size=12), seed=st.integers(0, 99))
+@example(sizes=[1, 1, 1, 5], seed=0)
+@example(sizes=[5, 1, 1, 1], seed=0)
 def test_split_is_seeded_and_keeps_groups_whole(pattern, group_by, sizes, seed):
     group_of = {pattern.format(g=g, i=i): g for g, size in enumerate(sizes) for i in range(size)}
     label_set = unwritten_set(group_of, rare=[next(iter(group_of))])

@@ -1,5 +1,6 @@
 from datetime import datetime, timedelta, timezone
 
+import PIL
 import pytest
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
@@ -50,4 +51,6 @@ def test_dji_xmp(tmp_path, form, longitude):
 @pytest.mark.parametrize("value", [0.0, IFDRational(0, 0)])
 def test_placeholders_are_not_data(tmp_path, value):
     gps = {GPS.GPSLatitude: (value,) * 3, GPS.GPSLongitude: (value,) * 3}
+    if PIL.__version__ == "11.0.0" and isinstance(value, IFDRational):
+        pytest.skip("this Pillow cannot write 0/0")
     assert fix_of(tmp_path / "a.jpg", gps, {Base.DateTimeOriginal: "0000:00:00 00:00:00"}) == Fix()

@@ -83,6 +83,13 @@ def test_rotation_metadata(tmp_path, write_video, scene, rotation):
     assert np.abs(frame.rgb.astype(int) - upright).mean() < 6
 
 
+def test_a_title_in_another_encoding_is_no_obstacle(tmp_path, write_video, moving):
+    path = write_video(tmp_path / "a.mp4", moving[:2], metadata={"title": "QQQQ"})
+    path.write_bytes(path.read_bytes().replace(b"QQQQ", "覆冰".encode("gbk")))
+    frames, damage = sample(path, 5)
+    assert len(frames) == 1 and damage is None
+
+
 @pytest.mark.parametrize(("name", "muxing"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {})])
 def test_a_cut_off_file_gives_its_first_part_and_says_so(
     tmp_path, write_video, moving, name, muxing

@@ -137,3 +137,12 @@ def test_yolov6_stem_trains_in_channels_last_layout():
     torch.testing.assert_close(actual, expected)
     gradients = (torch.autograd.grad(x.square().mean(), weight) for x in (actual, expected))
     torch.testing.assert_close(*gradients)
+
+
+def test_the_grid_of_points_names_its_order(monkeypatch):
+    from mmdet.models.task_modules import MlvlPointGenerator
+
+    meshgrid = torch.meshgrid
+    monkeypatch.setattr(torch, "meshgrid", lambda y, x, indexing: meshgrid(y, x, indexing=indexing))
+    (points,) = MlvlPointGenerator([8]).grid_priors([(2, 2)], device="cpu")
+    assert points.tolist() == [[4, 4], [12, 4], [4, 12], [12, 12]]

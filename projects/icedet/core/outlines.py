@@ -151,7 +151,7 @@ class _Runs(NamedTuple):
         if not len(rows):
             return []
         top, bottom = boxes[:, 1].min(), boxes[:, 3].max()
-        own = slice(*self.starts.searchsorted(np.int32([top, bottom]) * np.int32(self.width)))
+        own = slice(*self.starts.searchsorted(np.array([top, bottom], np.int32) * self.width))
         labels = self.owners[own].repeat(self.lengths[own]).reshape(-1, self.width)
         return trace_outlines(labels, numbers, boxes, top)
 

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -101,6 +101,11 @@ def divide(
                     room, taken = room - len(group), True
                     for index in group:
                         sides[index] = split
+        if not taken:  # An earlier split may have taken every group that train can spare.
+            held = Counter(sides[group[0]] for group in left if sides[group[0]] != "train")
+            spare = [group for group in left if held[sides[group[0]]] > 1]
+            for index in min(spare, key=len, default=()):
+                sides[index] = split
     return {
         split: [sample for sample, side in zip(samples, sides, strict=True) if side == split]
         for split in ("train", *shares)

@@ -49,7 +49,7 @@ class Video:
         self.path = path
         self.damage: str | None = None
         try:
-            self._file = av.open(f"file:{path}", options=_OPTIONS, metadata_errors="replace")
+            self._file = av.open(f"file:{path}", options=_OPTIONS)
         except av.FFmpegError as error:
             raise IcedetError(
                 f"{path}: not a readable video ({error.strerror}). Copy it from the card again;"

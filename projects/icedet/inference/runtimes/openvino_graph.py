@@ -114,8 +114,9 @@ class Compiled:
         ]
         entry = cache.entry_named(f"{key} {precision} {cpu} {import_openvino().__version__}")
         if key and (stored := cache.read(entry)):
-            self._model = core.import_model(stored, "CPU", settings)
-            return
+            with suppress(RuntimeError):  # OpenVINO 2025.1 cannot read back some INT8 networks.
+                self._model = core.import_model(stored, "CPU", settings)
+                return
         self._model = core.compile_model(build(), "CPU", settings)
         if key:
             blob = io.BytesIO()

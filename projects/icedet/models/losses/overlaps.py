@@ -24,8 +24,9 @@ class _Boxes:
 
 
 def _iou(a: _Boxes, b: _Boxes) -> Tensor:
-    width = (torch.minimum(a.right, b.right) - torch.maximum(a.left, b.left)).clamp(min=0)
-    height = (torch.minimum(a.bottom, b.bottom) - torch.maximum(a.top, b.top)).clamp(min=0)
+    # In older torch, clamp passes a gradient at 0, which is huge between boxes without area.
+    width = (torch.minimum(a.right, b.right) - torch.maximum(a.left, b.left)).relu()
+    height = (torch.minimum(a.bottom, b.bottom) - torch.maximum(a.top, b.top)).relu()
     shared = width * height
     return shared / (a.width * a.height + b.width * b.height - shared + EPS)
 
