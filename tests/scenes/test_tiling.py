@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icedet.core.boxes import pairwise_iou
+from icedet.core.detections import Detections
 from icedet.core.errors import IcedetError
 from icedet.core.outlines import floes_from_maps
 from icedet.core.spec import ModelSpec
@@ -168,6 +169,32 @@ def test_a_photo_keeps_thin_far_objects_in_few_tiles():
     expected = [(100, 900, 2600, 3300), (900, 500, 930, 505), (3000, 1200, 4500, 3000)]
     np.testing.assert_allclose(sorted_boxes(found.boxes), expected, atol=9)
     assert len(predictor.shapes) == 21 and max(map(max, predictor.shapes)) <= 640
+
+
+class Credulous(BoxPredictor):
+    """Sure of the whole image. In tiles it also takes whatever is bright in blue for an object."""
+
+    def detect(self, images, resize=True):
+        for rgb in images:
+            (found,) = super().detect([rgb])
+            if len(self.shapes) <= 20:
+                (others,) = BoxPredictor(self.spec).detect([rgb[..., [2, 2, 2]]])
+                others.scores[:] = self.credulity
+                found = Detections.concatenate([found, others])
+            yield found
+
+
+@pytest.mark.parametrize(("credulity", "clamps"), [(0.45, []), (0.9, [(300, 2000, 500, 2200)])])
+def test_what_only_tiles_see_in_a_photo_must_be_thin_or_sure(credulity, clamps):
+    rgb = water(5472, 3648)
+    rgb[1200:3000, 3000:4500, :2] = ICE
+    rgb[1600:1800, 3400:3600, 2] = ICE  # A piece of that object.
+    rgb[2000:2200, 300:500, 2] = ICE
+    rgb[500:520, 700:900, 2] = ICE  # Two pixels thick in the whole-image pass.
+    predictor = Credulous(PHOTO)
+    predictor.credulity = credulity
+    expected = [*clamps, (700, 500, 900, 520), (3000, 1200, 4500, 3000)]
+    np.testing.assert_allclose(sorted_boxes(detect_large(predictor, rgb).boxes), expected, atol=9)
 
 
 def test_floes_are_shown_at_the_scale_they_were_learnt_at():

@@ -24,6 +24,7 @@ COARSER = 4  # Each pass has a quarter of the last one's resolution.
 OVERLAP = 0.2  # Of a tile's side.
 EDGE = 0.012  # A box this near a tile's edge, as a share of its side, may go on beyond it.
 SAME_OBJECT_IOU = 0.5
+PLAIN_PX = 12  # An object this broad in the input is not lost to shrinking.
 PART_OF_OBJECT = 0.7  # The share of a cut box that must lie in another box to be part of it.
 
 
@@ -70,7 +71,14 @@ def detect_boxes(
     passes = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     if not is_photo:
         return _without_repeats(found, is_cut, passes, by_class)
-    keep = ~_is_fragment(found, passes)
+    # Enlarged, a clamp or a piece of a near object can pass for a whole one. So a box that the
+    # whole image was sharp enough to show needs more certainty than one that only tiles can.
+    breadths = (found.boxes[:, 2:] - found.boxes[:, :2]).min(axis=1)
+    is_plain = breadths * predictor.spec.img_size >= PLAIN_PX * max(width, height)
+    is_doubted = is_plain & (passes < len(parts) - 1)
+    found.scores[is_doubted] **= 2
+    keep = found.scores > predictor.score_thr
+    keep[keep] = ~_is_fragment(found[keep], passes[keep], is_doubted[keep])
     return _without_repeats(found[keep], is_cut[keep], np.zeros(keep.sum()), by_class)
 
 
@@ -137,11 +145,12 @@ def _is_cluster(boxes: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return np.bincount(outer, shared, len(boxes)) > PART_OF_OBJECT * areas
 
 
-def _is_fragment(found: Detections, passes: np.ndarray) -> np.ndarray:
+def _is_fragment(found: Detections, passes: np.ndarray, is_doubted: np.ndarray) -> np.ndarray:
     """Return which boxes of a photo show a part of an object that another pass saw more of.
 
-    That is a box inside a much larger one which a finer pass found, or whose breadth it spans.
-    A small, far object in front of a near one does neither.
+    That is a box inside a much larger one which a finer pass found, or whose breadth it spans,
+    or whose pass should have seen it apart (``is_doubted``). A small, far object in front of a
+    near one is none of these.
     """
     outer, inner = _meeting_pairs(found, by_class=True)
     large, small = found.boxes[outer], found.boxes[inner]
@@ -150,7 +159,8 @@ def _is_fragment(found: Detections, passes: np.ndarray) -> np.ndarray:
     spans = (small[:, 2:] - small[:, :2] > PART_OF_OBJECT * (large[:, 2:] - large[:, :2])).any(
         axis=1
     )
-    is_part = (passes[inner] > passes[outer]) | (spans & (passes[inner] < passes[outer]))
+    is_finer = passes[inner] < passes[outer]
+    is_part = (passes[inner] > passes[outer]) | (is_finer & (spans | is_doubted[inner]))
     is_credible = found.scores[outer] > found.scores[inner] / 2
     return np.isin(np.arange(len(found)), inner[inside & is_part & is_credible])
 
