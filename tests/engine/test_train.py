@@ -36,6 +36,15 @@ def before_step(monkeypatch, step, action):
     monkeypatch.setattr(TrainLoop, "run_iter", hooked)
 
 
+def test_each_run_of_a_process_logs_to_its_own_folder(rectangles, tmp_path):
+    for name in "ab":
+        options = TrainOptions(rectangles, tmp_path / name, epochs=1, **TINY)
+        options.cfg_options = {"visualizer.vis_backends": [dict(type="LocalVisBackend")]}
+        train(CONFIG, options)
+        (scalars,) = (tmp_path / name).rglob("scalars.json")
+        assert len(scalars.read_text().splitlines()) == 1
+
+
 def test_a_run_learns_and_leaves_its_results(finished_run):
     names = {path.name for path in finished_run.iterdir()}
     assert names >= {"best.pth", "last.pth", "config.py", "learning_curves.png", "predictions.jpg"}

@@ -1,6 +1,7 @@
 """MMEngine's Runner, with safe checkpoints and a process group that needs no GPU."""
 
 import logging
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,12 @@ class Runner(upstream.Runner):
                 if not isinstance(handler, logging.FileHandler):
                     handler.setLevel(logging.ERROR)
         return logger
+
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        """MMEngine keeps one per name, so a second run would log to the first one's folder."""
+        if isinstance(visualizer, dict):
+            visualizer = {**visualizer, "name": uuid.uuid4().hex}
+        return super().build_visualizer(visualizer)
 
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         """Upstream spends seconds on a compiler's version and on yapf; ``run.json`` has ours."""

@@ -93,7 +93,7 @@ def quantise(graph: bytes, info: ModelInfo, images: Sequence[Path]) -> bytes:
             overflow_fix=nncf.OverflowFix.ENABLE
         ),
         subset_size=len(images),
-        ignored_scope=nncf.IgnoredScope(names=in_float, validate=False),
+        ignored_scope=nncf.Scope(names=in_float, validate=False),
     )
     _make_activations_unsigned(quantised.graph)
     onnx.helper.set_model_props(quantised, {METADATA_KEY: replace(info, int8=True).to_json()})
