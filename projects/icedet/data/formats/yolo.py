@@ -1,6 +1,7 @@
 """YOLO sets as Ultralytics, Roboflow, CVAT, Darknet and labelImg lay them out."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +102,11 @@ def _one_ring(rings: Rings) -> np.ndarray:
     return np.concatenate([part for ring in rings for part in (ring, ring[:1], rings[0][:1])])
 
 
+@lru_cache(maxsize=2**14)  # Outlines along pixel edges repeat few values.
+def _decimal(value: float) -> str:
+    return f"{value:.8f}".rstrip("0").rstrip(".")
+
+
 def _rows(sample: Sample, outlines: bool) -> str:
     size = (sample.width, sample.height)
     shapes = outlines_of(sample) if outlines else []
@@ -113,7 +119,7 @@ def _rows(sample: Sample, outlines: bool) -> str:
             points = np.clip(points, 0, size)
         else:
             points = np.array([(box[:2] + box[2:]) / 2, box[2:] - box[:2]])
-        values = " ".join(f"{value:.8f}".rstrip("0").rstrip(".") for value in (points / size).flat)
+        values = " ".join(map(_decimal, (points / size).ravel().tolist()))
         rows.append(f"{sample.labels[index]} {values}\n")
     return "".join(rows)
 

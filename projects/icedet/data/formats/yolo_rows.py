@@ -77,11 +77,12 @@ class RowReader:
     def read(self, path: str) -> Objects:
         lines = read_text(path).splitlines()
         check_object_count(path, len(lines))
-        return self._read_plain(path, lines) or self._read_any(path, lines)
-
-    def _read_plain(self, path: str, lines: list[str]) -> Objects | None:
-        """Read the usual file, of five plain numbers a row, at once."""
         rows = [line.split() for line in lines]
+        plain = self._read_plain(path, rows) or self._read_plain_polygons(path, rows)
+        return plain or self._read_any(path, lines)
+
+    def _read_plain(self, path: str, rows: list[list[str]]) -> Objects | None:
+        """Read the usual file, of five plain numbers a row, at once."""
         try:
             labels = [self._plain_labels[row[0]] for row in rows]
             table = np.array(rows, float).reshape(len(rows), 5)
@@ -92,6 +93,19 @@ class RowReader:
             return None
         boxes = np.concatenate([centres - halves, centres + halves], axis=1).tolist()
         return Objects(path, list(range(1, len(rows) + 1)), labels, boxes, relative=True)
+
+    def _read_plain_polygons(self, path: str, rows: list[list[str]]) -> Objects | None:
+        """Read a file of plain polygon rows, a row at a time."""
+        objects = Objects(path, relative=True)
+        for line, row in enumerate(rows, 1):
+            try:
+                label, ring = self._plain_labels[row[0]], np.array(row[1:], float).reshape(-1, 2)
+            except (LookupError, ValueError):
+                return None
+            if self.has_keypoints or len(ring) < 3 or not np.abs(ring).max() <= _LARGEST_SHARE:
+                return None
+            objects.append(line, label, rings_box([ring]), [ring])
+        return objects
 
     def _read_any(self, path: str, lines: list[str]) -> Objects:
         objects, order = Objects(path, relative=True), None
