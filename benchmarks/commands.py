@@ -1,4 +1,4 @@
-"""Time every command, start-up included, on a small and a large generated input."""
+"""Time the commands that take data, start-up included, on a small and a large generated input."""
 
 import os
 import shutil

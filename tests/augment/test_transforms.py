@@ -1,5 +1,6 @@
 import pickle
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -102,7 +103,7 @@ def test_a_draw_decides_the_picture(root):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-@pytest.mark.parametrize(("hsv", "tolerance"), [(None, 3), ((0.1, 0.7, 0.4), 8)])
+@pytest.mark.parametrize(("hsv", "tolerance"), [(None, 1), ((0.1, 0.7, 0.4), 8)])
 def test_the_device_draws_what_the_cpu_draws(root, device, hsv, tolerance):
     augment = dict(**GEOMETRY, mixup=0.5, copy_paste=0.5, hsv=hsv)
     on_cpu, planned = dataset(root, **augment), dataset(root, on_device=True, **augment)
@@ -112,7 +113,9 @@ def test_the_device_draws_what_the_cpu_draws(root, device, hsv, tolerance):
     )
     expected = torch.stack([on_cpu[one]["inputs"] for one in draws])
     difference = (batch["inputs"].cpu().int() - expected).abs().float()
-    assert difference.quantile(0.999) <= tolerance  # OpenCV 4 samples in steps of 1/32 px.
+    if cv2.__version__.startswith("4."):  # Its warps may sample in steps of 1/32 px.
+        tolerance = max(tolerance, 3)
+    assert difference.quantile(0.999) <= tolerance
     assert difference.mean() < 0.6
 
 

@@ -76,10 +76,7 @@ def test_dff_follows_its_formula():
 
 def test_attention_gates_the_deep_map_by_channel_and_the_shallow_by_position():
     deep, shallow = torch.rand(1, 32, 3, 3) + 1, torch.rand(1, 8, 6, 6) + 1
-    join = AttentionJoin(32)
-    for weight in join.parameters():  # So narrow a bottleneck can start with every unit dead.
-        weight.data.abs_()
-    gated_deep, gated_shallow = join(deep, shallow)
+    gated_deep, gated_shallow = AttentionJoin(32)(deep, shallow)
     by_channel, by_position = gated_deep / deep, gated_shallow / shallow
     assert by_channel.std((2, 3)).max() < 1e-6 < by_channel.std(1).min()
     assert by_position.std(1).max() < 1e-6 < by_position.std((2, 3)).min()

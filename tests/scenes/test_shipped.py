@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import rasterio
@@ -55,7 +56,7 @@ def test_depth_border_and_grid_change_little(sample, predictor, tmp_path):
     deep = survey_scene(tmp_path / "deep.tif", predictor)
     assert deep.summary["floe_cover"] == pytest.approx(expected.summary["floe_cover"], rel=0.05)
     iou = pairwise_iou(expected.found.boxes, deep.found.boxes - 48).max(axis=1)
-    assert np.mean(iou > 0.5) > 0.85
+    assert np.mean(iou > 0.5) > (0.85 if cv2.__version__.startswith("4.") else 0.9)
 
 
 def test_open_water_has_no_floes(predictor, tmp_path):

@@ -100,7 +100,7 @@ def _take(rings: Rings | Tracer, rows: np.ndarray) -> Rings:
 
 
 def _selected(rings: Tracer, kept: np.ndarray, rows: np.ndarray) -> Rings:
-    return _take(rings, kept[rows])
+    return rings(kept[rows])
 
 
 def _moved(rings: Rings | Tracer, factor: np.ndarray, shift: np.ndarray, rows: np.ndarray) -> Rings:

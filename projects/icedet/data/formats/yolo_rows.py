@@ -96,13 +96,15 @@ class RowReader:
 
     def _read_plain_polygons(self, path: str, rows: list[list[str]]) -> Objects | None:
         """Read a file of plain polygon rows, a row at a time."""
+        if self.has_keypoints:
+            return None
         objects = Objects(path, relative=True)
         for line, row in enumerate(rows, 1):
             try:
                 label, ring = self._plain_labels[row[0]], np.array(row[1:], float).reshape(-1, 2)
             except (LookupError, ValueError):
                 return None
-            if self.has_keypoints or len(ring) < 3 or not np.abs(ring).max() <= _LARGEST_SHARE:
+            if len(ring) < 3 or not np.abs(ring).max() <= _LARGEST_SHARE:
                 return None
             objects.append(line, label, rings_box([ring]), [ring])
         return objects
